@@ -1,0 +1,55 @@
+"""Where shipped files lie, and how outputs are written without losing anything."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sim2real_env.errors import Sim2RealError
+
+PathLike = str | os.PathLike[str]
+
+
+def shipped(relative: str) -> Path:
+    """A path under `assets/` or `policies/`, in a wheel or a checkout."""
+    package = Path(__file__).parent
+    in_wheel = package / "shipped"
+    return (in_wheel if in_wheel.is_dir() else package.parent) / relative
+
+
+def check_output(path: PathLike, overwrite: bool) -> Path:
+    """Fail before a long job, not after it, if its result could not be written to `path`."""
+    path = Path(path)
+    if path.is_dir():
+        raise Sim2RealError(f"{path} is a folder; name a file to write.")
+    if path.exists() and not overwrite:
+        raise Sim2RealError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise Sim2RealError(f"Cannot write in {path.parent}.")
+    return path
+
+
+@contextmanager
+def atomic(path: PathLike) -> Iterator[Path]:
+    """Yield a hidden name with the same suffix, which becomes `path` only once it is whole."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise Sim2RealError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    except OSError as error:
+        raise Sim2RealError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,0 +1,124 @@
+"""Reading photos, from a folder or a video, and writing pictures."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike, atomic
+from sim2real_env.rig.camera import Camera, Size
+
+MAX_PHOTOS = 20_000
+MAX_PIXELS = 80_000_000
+PHOTO_SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"]
+)
+
+
+def list_photos(folder: PathLike, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> list[Path]:
+    """The pictures in a folder, sorted with numbers in numeric order. Hidden files are skipped."""
+    found = [
+        path
+        for path in Path(folder).iterdir()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and path.is_file()
+    ]
+    if not found:
+        raise Sim2RealError(f"{folder} holds no photos ({', '.join(sorted(suffixes))}).")
+    if len(found) > MAX_PHOTOS:
+        raise Sim2RealError(f"{folder} has {len(found):,} photos; the limit is {MAX_PHOTOS:,}.")
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(24), path.name))
+
+
+def read_photo(path: PathLike, at_least: Size | None = None) -> np.ndarray:
+    """An upright (H, W, 3) uint8 RGB image. A large JPEG may be decoded at a smaller scale."""
+    if Path(path).suffix.lower() in (".heic", ".heif"):
+        import pillow_heif
+
+        pillow_heif.register_heif_opener()
+    try:
+        with Image.open(path) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise Sim2RealError(f"{path} is over the limit of {MAX_PIXELS:,} pixels.")
+            if at_least is not None:
+                file.draft(None, (2 * max(at_least),) * 2)
+            image = ImageOps.exif_transpose(file)
+            if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            return np.array(image.convert("RGB"))
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise Sim2RealError(f"Cannot read the photo {path}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Photos:
+    """A folder of photos, one photo or a video, whose frames are named 000000, 000001 and so on."""
+
+    path: Path
+    files: list[Path] | None  # None for a video
+    count: int
+    frames_per_second: float | None = None
+
+    @classmethod
+    def open(cls, source: PathLike) -> "Photos":
+        path = Path(source)
+        if not path.exists():
+            raise Sim2RealError(f"{path} does not exist.")
+        if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES:
+            files = list_photos(path) if path.is_dir() else [path]
+            return cls(path, files, len(files))
+        video = cv2.VideoCapture(str(path))
+        count, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
+        readable = video.grab()
+        video.release()
+        if not readable:
+            raise Sim2RealError(f"{path} is not a folder, a photo or a video that can be read.")
+        return cls(path, None, max(count, 1), rate or None)
+
+    def raw(self, at_least: Size | None = None) -> Iterator[tuple[str, np.ndarray]]:
+        """Each name with its upright RGB image, one at a time."""
+        if self.files is not None:
+            yield from ((file.name, read_photo(file, at_least)) for file in self.files)
+            return
+        video = cv2.VideoCapture(str(self.path))
+        try:
+            for index in itertools.count():
+                found, frame = video.read()
+                if not found:
+                    return
+                yield f"{index:06d}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+        finally:
+            video.release()
+
+    def prepared(self, camera: Camera, size: Size) -> Iterator[tuple[str, np.ndarray]]:
+        """Each name with its image as a network's input."""
+        for name, image in self.raw(size):
+            yield (
+                name,
+                camera.prepare(image, size, str(self.path / name if self.files else self.path)),
+            )
+
+    def load(self, camera: Camera, size: Size) -> tuple[list[str], np.ndarray]:
+        """All names, and an (N, H, W, 3) uint8 RGB array."""
+        if self.count > MAX_PHOTOS:
+            raise Sim2RealError(
+                f"{self.path} has {self.count:,} frames; the limit is {MAX_PHOTOS:,}."
+            )
+        names, images = zip(*self.prepared(camera, size), strict=True)
+        return list(names), np.stack(images)
+
+
+def write_picture(path: PathLike, image: np.ndarray) -> None:
+    """Write an (H, W, 3) RGB or (H, W) grey uint8 image in the format that the suffix names."""
+    with atomic(path) as partial:
+        Image.fromarray(image).save(partial, quality=92, compress_level=3)
+
+
+def contact_sheet(rows: list[np.ndarray]) -> np.ndarray:
+    """One picture from rows of equally sized (N, H, W, 3) images."""
+    return np.vstack([np.hstack(list(row)) for row in rows])

@@ -1,0 +1,243 @@
+"""One headless OpenGL context for the process, and the few helpers that every pass needs."""
+
+import functools
+import os
+import re
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+
+_GLSL = Path(__file__).with_name("glsl")
+_CLIP_DISTANCE0 = 0x3000
+_NUMPY_TYPES = {"f1": np.uint8, "f2": np.float16, "f4": np.float32}
+
+
+class _Process:
+    lock = threading.RLock()
+    context: moderngl.Context | None = None
+    depth = 0
+    survives_fork = False
+    broken_by_fork = False
+    garbage: list[list[Any]] = []  # noqa: RUF012
+
+
+def _after_fork() -> None:
+    _Process.lock, _Process.depth = threading.RLock(), 0
+    _Process.broken_by_fork = _Process.context is not None and not _Process.survives_fork
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _Process.lock.acquire(),
+        after_in_parent=lambda: _Process.lock.release(),
+        after_in_child=_after_fork,
+    )
+
+
+def _create() -> moderngl.Context:
+    # Mesa's own threads cost more than they save on small frames, fight with torch's and with
+    # worker processes, and are lost in a fork.
+    single_threaded = os.environ.setdefault("LP_NUM_THREADS", "0") == "0"
+    backend: dict[str, Any] = {"backend": "egl"} if sys.platform == "linux" else {}
+    try:
+        context = moderngl.create_context(require=330, standalone=True, **backend)
+    except Exception as error:  # glcontext raises a bare Exception
+        raise Sim2RealError(
+            f"OpenGL 3.3 is not available ({error}). On Debian or Ubuntu, run "
+            "`apt install libegl1 libgl1 libgl1-mesa-dri`; on Fedora, "
+            "`dnf install mesa-libEGL mesa-libGL mesa-dri-drivers`. No screen or GPU is needed."
+        ) from None
+    context.front_face = "cw"  # image rows run downwards, which mirrors OpenGL's window
+    context.blend_func = moderngl.ONE, moderngl.ONE
+    _Process.survives_fork = single_threaded and "llvmpipe" in context.info["GL_RENDERER"]
+    context.__exit__(None, None, None)
+    return context
+
+
+@contextmanager
+def current() -> Iterator[moderngl.Context]:
+    """Hold the context for this thread."""
+    with _Process.lock:
+        if _Process.broken_by_fork:
+            raise Sim2RealError(
+                "This process was forked after its parent had used OpenGL, and the driver does not "
+                "survive that. Start workers with 'spawn' or 'forkserver': for example "
+                "make_vec(..., vector_kwargs={'context': 'spawn'})."
+            )
+        context = _Process.context = _Process.context or _create()
+        if _Process.depth == 0:
+            context.__enter__()
+        _Process.depth += 1
+        try:
+            while _Process.garbage:
+                for resource in _Process.garbage.pop():
+                    resource.release()
+            yield context
+        finally:
+            _Process.depth -= 1
+            if _Process.depth == 0:
+                context.__exit__(None, None, None)
+
+
+@functools.cache
+def device_name() -> str:
+    with current() as context:
+        return str(context.info["GL_RENDERER"])
+
+
+def is_software() -> bool:
+    return bool(re.search("llvmpipe|softpipe|swrast|software", device_name(), re.IGNORECASE))
+
+
+def _source(name: str) -> str:
+    text = (_GLSL / name).read_text()
+    return re.sub(r'#include "(.+)"', lambda match: _source(match[1]), text)
+
+
+@functools.lru_cache(maxsize=64)
+def _program(vertex: str, fragment: str, prelude: str) -> "Program":
+    return Program(vertex, fragment, prelude)
+
+
+class Owner:
+    """Creates OpenGL objects, which are freed on the context's next use after their owner dies."""
+
+    def __init__(self) -> None:
+        self._owned: list[Any] = []
+        weakref.finalize(self, _Process.garbage.append, self._owned)
+
+    def own(self, resource: Any) -> Any:
+        self._owned.append(resource)
+        return resource
+
+    def texture(self, pixels: np.ndarray, smooth: bool = False) -> Any:
+        """From (H, W, C), or (layers, H, W, C), uint8 or float32 pixels."""
+        dtype = "f1" if pixels.dtype == np.uint8 else "f4"
+        with current() as context:
+            create: Any = context.texture if pixels.ndim == 3 else context.texture_array
+            data = np.ascontiguousarray(pixels, _NUMPY_TYPES[dtype])
+            return self._filtered(
+                create(pixels.shape[-2::-1], pixels.shape[-1], data, dtype=dtype), smooth
+            )
+
+    def _filtered(self, texture: Any, smooth: bool) -> Any:
+        texture.filter = (moderngl.LINEAR if smooth else moderngl.NEAREST,) * 2
+        texture.repeat_x = texture.repeat_y = False
+        return self.own(texture)
+
+
+class Program(Owner):
+    def __init__(self, vertex: str, fragment: str, prelude: str) -> None:
+        super().__init__()
+        head = f"#version 330 core\n{prelude}\n"
+        with current() as context:
+            self.handle = self.own(
+                context.program(head + _source(vertex), head + _source(fragment))
+            )
+        self.uniforms = {
+            name: member
+            for name in self.handle
+            if isinstance(member := self.handle[name], moderngl.Uniform)
+        }
+
+
+class Target(Owner):
+    """A framebuffer that holds `tiles` images, one under another."""
+
+    def __init__(
+        self,
+        size: tuple[int, int],
+        tiles: int,
+        formats: list[tuple[int, str]],
+        smooth: bool = False,
+        depth: "bool | Target" = False,
+    ) -> None:
+        super().__init__()
+        self.size, self.tiles = size, tiles
+        strip = (size[0], size[1] * tiles)
+        with current() as context:
+            self.textures = [
+                self._filtered(context.texture(strip, channels, dtype=dtype), smooth)
+                for channels, dtype in formats
+            ]
+            self.depth: Any = depth.depth if isinstance(depth, Target) else None
+            if depth is True:
+                self.depth = self.own(context.depth_renderbuffer(strip))
+            self.buffer = self.own(context.framebuffer(self.textures, self.depth))
+            self.buffer.depth_mask = depth is True  # a borrowed depth buffer is only tested
+
+    def read(self, attachment: int = 0, into: np.ndarray | None = None) -> np.ndarray:
+        """(tiles, H, W, C) pixels."""
+        texture = self.textures[attachment]
+        if into is None:
+            shape = (self.tiles, self.size[1], self.size[0], texture.components)
+            into = np.empty(shape, _NUMPY_TYPES[texture.dtype])
+        self.buffer.read_into(
+            into, components=into.shape[-1], attachment=attachment, dtype=texture.dtype
+        )
+        return into
+
+
+class Pass(Owner):
+    """A program with its triangles, drawn once for each tile. Without triangles it fills the tile."""
+
+    def __init__(
+        self,
+        vertex: str,
+        fragment: str,
+        prelude: str = "",
+        attributes: dict[str, np.ndarray] | None = None,
+        faces: np.ndarray | None = None,
+    ) -> None:
+        super().__init__()
+        self._program = _program(vertex, fragment, prelude)
+        self._fills = attributes is None
+        with current() as context:
+            self._context = context
+
+            def upload(values: np.ndarray, dtype: type) -> moderngl.Buffer:
+                return self.own(context.buffer(np.ascontiguousarray(values, dtype)))
+
+            content = [
+                (upload(values, np.float32), f"{values.shape[1]}f", name)
+                for name, values in (attributes or {}).items()
+                if self._program.handle.get(name, None) is not None
+            ]
+            index = None if faces is None else upload(faces, np.int32)
+            self._triangles = self.own(context.vertex_array(self._program.handle, content, index))
+        if self._fills:
+            self._triangles.vertices = 6
+
+    def draw(self, target: Target, inputs: dict[str, Any], flags: int = 0, test: str = "<") -> None:
+        """Call under `current()`. Inputs that the program does not use are ignored."""
+        context, unit = self._context, 0
+        for name, uniform in self._program.uniforms.items():
+            value = target.tiles if name == "tiles" else inputs[name]
+            if isinstance(value, moderngl.Texture | moderngl.TextureArray):
+                value.use(unit)
+                uniform.value, unit = unit, unit + 1
+            elif isinstance(value, bytes):
+                uniform.write(value)
+            else:
+                uniform.value = value
+        target.buffer.use()
+        context.enable_only(flags)
+        context.depth_func = test
+        clip = context.disable_direct if self._fills or target.tiles == 1 else context.enable_direct
+        clip(_CLIP_DISTANCE0)
+        clip(_CLIP_DISTANCE0 + 1)
+        self._triangles.render(instances=target.tiles)
+
+
+def floats(values: Any) -> bytes:
+    """A vector uniform's bytes. Pass a matrix transposed: GLSL stores columns."""
+    return np.asarray(values, np.float32).tobytes()

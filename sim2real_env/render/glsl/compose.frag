@@ -1,0 +1,15 @@
+// The parts, blurred as the camera blurs, over the backdrop with its shadows.
+#include "cues.glsl"
+uniform sampler2D painted, backdrop;
+uniform mat3 floor_tint;
+uniform vec2 blur;  // four reads this far off centre give the kernel [d/2, 1 - d, d/2]
+uniform float rows;
+out vec3 photo;
+
+void main() {
+    vec2 across = vec2(blur.x, -blur.y);
+    vec4 parts = 0.25 * (tap(painted, at + blur, rows) + tap(painted, at - blur, rows)
+        + tap(painted, at + across, rows) + tap(painted, at - across, rows));
+    vec3 behind = textureLod(backdrop, at, 0.0).rgb * (1.0 - floor_tint * floor_cues());
+    photo = parts.rgb + (1.0 - parts.a) * behind;
+}

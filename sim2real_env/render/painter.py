@@ -1,0 +1,148 @@
+"""Painting whole frames in the shader: textures, light, shadows and the camera's blur."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import moderngl
+import numpy as np
+
+from sim2real_env.render import gl
+from sim2real_env.render.scenes import Poses
+from sim2real_env.render.shading import Lamp, Shading
+from sim2real_env.rig import Rig
+from sim2real_env.rig.camera import Size, resize
+
+MAX_BLUR = 0.66
+_MIN_BLUR = 0.15  # softens the stair steps of one sample a pixel
+_SUBPIXELS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """How a rig appears. Without textures, each frame is painted from a palette instead."""
+
+    backdrop: np.ndarray  # (h, w, 3) uint8: the camera's view with no part or shadow in it
+    lamp: Lamp
+    floor_tint: np.ndarray  # (3 cues, RGB): how much each floor cue darkens the table
+    blur: float  # the camera's, as a variance in backdrop pixels squared
+    textures: np.ndarray | None = None  # (parts, T, T, 4) uint8: RGB, and a code for the material
+    light: list[list[np.ndarray]] | None = None  # the light network's weights and biases
+
+
+class Painter:
+    """Turns poses into (N, H, W, 3) uint8 RGB frames without leaving the shader."""
+
+    def __init__(self, rig: Rig, look: Look, size: Size | None = None) -> None:
+        self.look = look
+        self.shading = Shading(rig, size, look.lamp)
+        self.renderer = self.shading.renderer
+        self.renderer.inputs["floor_tint"] = gl.floats(look.floor_tint)
+        self._scale = self.renderer.camera.size[0] / look.backdrop.shape[1]
+
+    def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:
+        self.shading.light(lamp)
+        self.renderer.inputs["floor_tint"] = gl.floats(floor_tint)
+
+    def __call__(self, poses: Poses, palette: np.ndarray | None = None) -> np.ndarray:
+        """`palette` is (N, parts, 4, 4), as `paint.frag` reads it, for a look without textures."""
+        self._focus(self.look.blur * self._scale**2)
+        done = 0
+
+        def fill(tiles: int, out: np.ndarray) -> None:
+            nonlocal done
+            if palette is not None:
+                size = (4 * palette.shape[1], 1)
+                texture = self.renderer.target("palette", tiles, size, [(4, "f4")]).textures[0]
+                texture.write(np.ascontiguousarray(palette[done : done + tiles], np.float32))
+                self.renderer.inputs["palette"] = texture
+            self._draw(tiles)[0].read(0, out)
+            done += tiles
+
+        return self.renderer.collect(poses, 3, np.uint8, fill)
+
+    def with_depths(self, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
+        """Frames at the camera's aspect, and the scenes with depth that they were painted from."""
+        self._focus(self.look.blur * self._scale**2)
+        scenes = []
+
+        def fill(tiles: int, out: np.ndarray) -> None:
+            photo, scene = self._draw(tiles)
+            photo.read(0, out)
+            scenes.append(scene.read())
+
+        return self.renderer.collect(poses, 3, np.uint8, fill), np.concatenate(scenes)
+
+    def smooth(self, poses: Poses) -> np.ndarray:
+        """Frames with four samples a pixel, for four times the work."""
+        self._focus(self.look.blur * self._scale**2 - _SUBPIXELS.var())
+        total = np.uint16(2)
+        for offset in _SUBPIXELS:
+            self.renderer.inputs["jitter"] = tuple(offset / self.renderer.camera.size)
+            total = total + self.renderer.collect(
+                poses, 3, np.uint8, lambda tiles, out: self._draw(tiles)[0].read(0, out)
+            )
+        self.renderer.inputs["jitter"] = (0.0, 0.0)
+        return (total // 4).astype(np.uint8)
+
+    def _focus(self, variance: float) -> None:
+        width, height = self.renderer.camera.size
+        offset = min(max(variance, _MIN_BLUR), MAX_BLUR)
+        self.renderer.inputs.update(blur=(offset / width, offset / height), rows=height)
+
+    def _draw(self, tiles: int) -> tuple[gl.Target, gl.Target]:
+        renderer = self.renderer
+        paint, compose = self._passes
+        scene = self.shading.draw(tiles)
+        # Testing against the scene's depth spares the background the light network.
+        painted = renderer.target(
+            "painted", tiles, scene.size, [(4, "f1")], smooth=True, depth=scene
+        )
+        painted.buffer.clear()
+        paint.draw(painted, renderer.inputs, moderngl.DEPTH_TEST, ">")
+        renderer.inputs["painted"] = painted.textures[0]
+        photo = renderer.target("photo", tiles, scene.size, [(4, "f1")])
+        compose.draw(photo, renderer.inputs)
+        return photo, scene
+
+    @cached_property
+    def _passes(self) -> tuple[gl.Pass, gl.Pass]:
+        look, inputs = self.look, self.renderer.inputs
+        paint = gl.Pass("fill.vert", "paint.frag", _light_source(look.light) if look.light else "")
+        inputs["backdrop"] = paint.texture(resize(look.backdrop, self.renderer.camera.size))
+        if look.textures is not None:
+            inputs["textures"] = paint.texture(self._band_limited(look.textures), smooth=True)
+        return paint, gl.Pass("fill.vert", "compose.frag")
+
+    def _band_limited(self, textures: np.ndarray) -> np.ndarray:
+        """Textures without the detail that a frame smaller than the photos would alias."""
+        if self._scale >= 1:
+            return textures
+        camera = self.renderer.camera
+        pixel_m = np.linalg.norm(camera.position - self.look.lamp.cell[:3]) / camera.focal_px
+        blurred = []
+        for texture, part in zip(textures, self.renderer.rig.parts, strict=True):
+            texel_m = np.sqrt(2 * part.area_m2) / len(texture)  # charts fill about half an atlas
+            sigma = 0.25 * pixel_m / texel_m * np.sqrt(1 - self._scale**2)
+            blurred.append(cv2.GaussianBlur(texture, (0, 0), sigma))
+        return np.stack(blurred)
+
+
+def _light_source(layers: list[list[np.ndarray]]) -> str:
+    """The network as GLSL constants, four units to a vector: uniforms are far slower on a CPU."""
+
+    def constant(kind: str, values: np.ndarray) -> str:
+        return f"{kind}({', '.join(f'{value:.6e}' for value in values.ravel())})"
+
+    lines = ["#define LEARNED", "mat2x4 light(vec4 x0_0, vec4 x0_1, vec4 x0_2, vec4 x0_3) {"]
+    for depth, (weight, bias) in enumerate(layers):
+        for out in range(len(bias) // 4):
+            rows = slice(4 * out, 4 * out + 4)
+            blocks = np.split(weight[rows], weight.shape[1] // 4, axis=1)
+            terms = [
+                f"{constant('mat4', block.T)} * x{depth}_{i}" for i, block in enumerate(blocks)
+            ]
+            total = " + ".join([constant("vec4", bias[rows]), *terms])
+            is_last = depth == len(layers) - 1
+            lines.append(f"vec4 x{depth + 1}_{out} = {total if is_last else f'max({total}, 0.0)'};")
+    return "\n".join([*lines, f"return mat2x4(x{len(layers)}_0, x{len(layers)}_1);", "}"])

@@ -1,0 +1,142 @@
+"""Drawing UVL scenes, with depth and normals where shading needs them."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.render import gl
+from sim2real_env.rig import Camera, Rig, States
+from sim2real_env.rig.camera import Size, pad
+
+SOLID = moderngl.DEPTH_TEST | moderngl.CULL_FACE
+_MAX_STRIP_ROWS = 16_384
+_MIN_TILE_ROWS = 192  # a strip of shadow maps must fit too
+
+Poses = States | np.ndarray
+"""States, or the (N, parts, 4, 4) part-to-base transforms of `Rig.poses`."""
+
+
+class Renderer:
+    """Draws a rig from its camera. OpenGL is first touched by the first drawing.
+
+    A `size` of another aspect than the camera's shows the whole view, padded with zeros.
+    """
+
+    def __init__(self, rig: Rig, size: Size | None = None) -> None:
+        self.rig = rig
+        self.size = size or rig.camera.size
+        if not (min(self.size) > 0 and max(self.size) <= _MAX_STRIP_ROWS):
+            raise Sim2RealError(
+                f"An image's sides must be 1 to {_MAX_STRIP_ROWS}, not {self.size}."
+            )
+        self.inputs: dict[str, Any] = {"jitter": (0.0, 0.0)}
+        self._targets: dict[tuple[str, int], gl.Target] = {}
+        self._passes: dict[bool, gl.Pass] = {}
+        self.aim(rig.camera)
+
+    def aim(self, camera: Camera) -> None:
+        """Look through another camera of the same size."""
+        self.camera = view = camera.resized(camera.size_within(self.size))
+        width, height = view.size
+        to_tile = np.array([[1 / width, 0, 0.5 / width], [0, 1 / height, 0.5 / height], [0, 0, 1]])
+        self.inputs.update(
+            base_to_camera=gl.floats(np.linalg.inv(view.camera_to_base).T),
+            intrinsics=gl.floats((to_tile @ view.matrix).T),
+            lens_above=gl.floats(view.distortion[[0, 1, 4]]),
+            lens_below=gl.floats(view.distortion[5:]),
+            lens_tilt=gl.floats(view.distortion[2:4]),
+            lens_limit=view.max_radius_squared,
+        )
+
+    def scenes(self, poses: Poses) -> np.ndarray:
+        """(N, H, W, 3) float32: u, v and a whole-number label. The background is all zeros."""
+        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, False).read(0, out))
+
+    def depths(self, poses: Poses) -> np.ndarray:
+        """(N, H, W, 4) float32: a scene, then metres along the camera's axis."""
+        return self.collect(poses, 4, np.float32, lambda n, out: self.draw(n, False).read(0, out))
+
+    def labels(self, poses: Poses) -> np.ndarray:
+        """(N, H, W) uint8."""
+        return self.depths(poses)[..., 2].astype(np.uint8)
+
+    def normals(self, poses: Poses) -> np.ndarray:
+        """(N, H, W, 3) float32 in the base frame."""
+        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, True).read(1, out))
+
+    def collect(
+        self, poses: Poses, channels: int, dtype: type, fill: Callable[[int, np.ndarray], Any]
+    ) -> np.ndarray:
+        """Call `fill(tiles, out)` on each strip of poses, and return all images, padded."""
+        images = np.empty((len(poses), *self.camera.size[::-1], channels), dtype)
+        with gl.current():
+            for rows in self.strips(poses):
+                fill(rows.stop - rows.start, images[rows])
+        return pad(images, self.size)
+
+    def strips(self, poses: Poses) -> Iterator[slice]:
+        """Under `gl.current()`, upload each run of poses that one draw call takes."""
+        poses = self.rig.poses(poses) if isinstance(poses, States) else poses
+        if poses.shape[1:] != (len(self.rig.parts), 4, 4):
+            raise Sim2RealError(
+                f"Expected (N, {len(self.rig.parts)}, 4, 4) poses, not {poses.shape}."
+            )
+        rows = np.array(poses[:, :, :3], np.float32, order="C")
+        rows[~np.isfinite(rows).all((2, 3))] = 0  # an absent part shrinks to nothing
+        start = 0
+        while start < len(rows):
+            tiles = 1 << (min(len(rows) - start, self._most_tiles).bit_length() - 1)
+            texture = self.target("poses", tiles, (3 * rows.shape[1], 1), [(4, "f4")]).textures[0]
+            texture.write(rows[start : start + tiles])
+            self.inputs["poses"] = texture
+            yield slice(start, start + tiles)
+            start += tiles
+
+    def target(self, name: str, tiles: int, *layout: Any, **options: Any) -> gl.Target:
+        """A framebuffer that is kept for the next strip of as many tiles."""
+        if (name, tiles) not in self._targets:
+            self._targets[name, tiles] = gl.Target(layout[0], tiles, *layout[1:], **options)
+        return self._targets[name, tiles]
+
+    def draw(self, tiles: int, normals: bool) -> gl.Target:
+        """Draw the uploaded poses."""
+        if normals not in self._passes:
+            prelude = "#define NORMALS" * normals
+            self._passes[normals] = gl.Pass("scene.vert", "scene.frag", prelude, *self._triangles())
+        formats = [(4, "f4")] * (1 + normals)
+        target = self.target(f"scene{normals}", tiles, self.camera.size, formats, depth=True)
+        target.buffer.clear()
+        self._passes[normals].draw(target, self.inputs, SOLID)
+        return target
+
+    @cached_property
+    def _most_tiles(self) -> int:
+        width, height = self.camera.size
+        pixels = 1 << 16 if gl.is_software() else 1 << 22  # a CPU wants its strip in cache
+        return max(
+            1, min(pixels // (width * height), _MAX_STRIP_ROWS // max(height, _MIN_TILE_ROWS))
+        )
+
+    def _triangles(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        surfaces = [part.surface for part in self.rig.parts]
+        labels, faces = merge([(surface.vertices, surface.faces) for surface in surfaces])
+        attributes = {
+            "in_position": np.concatenate([surface.vertices for surface in surfaces]),
+            "in_normal": np.concatenate([surface.normals for surface in surfaces]),
+            "in_uvl": np.hstack([np.concatenate([surface.uv for surface in surfaces]), labels]),
+        }
+        return attributes, faces
+
+
+def merge(meshes: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """For all parts' vertices in one array: each one's (V, 1) label, and the faces."""
+    counts = [len(vertices) for vertices, _ in meshes]
+    starts = np.cumsum([0, *counts])
+    faces = np.concatenate(
+        [faces + start for (_, faces), start in zip(meshes, starts, strict=False)]
+    )
+    return np.repeat(np.arange(1, len(meshes) + 1), counts)[:, None], faces

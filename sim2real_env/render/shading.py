@@ -1,0 +1,145 @@
+"""Shadows cast by a lamp, and the other cues from which light is learned."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import moderngl
+import numpy as np
+
+from sim2real_env.render import gl
+from sim2real_env.render.scenes import SOLID, Poses, Renderer, merge
+from sim2real_env.rig import Rig
+from sim2real_env.rig.camera import Size
+
+SURFACE_CUES = 12
+FLOOR_CUES = 3
+_SHADOW_LEVELS = {"shadow_sharp": 160, "shadow_soft": 40, "shadow_wide": 20}
+
+
+@dataclass(frozen=True, eq=False)
+class Lamp:
+    """One round lamp, and the ball of space within which things cast shadows."""
+
+    position: np.ndarray  # (3,) in the base frame
+    radius_m: float
+    cell: np.ndarray  # (4,) centre and radius
+
+    @classmethod
+    def over(
+        cls,
+        rig: Rig,
+        azimuth: float = 0.5,
+        elevation: float = 1.0,
+        distance: float = 2.5,
+        size: float = 0.15,
+    ) -> "Lamp":
+        """Angles are radians from the cell's centre, `distance` is in cell radii, and `size` is the
+        lamp's radius over its distance."""
+        offsets = np.linalg.norm(rig.arm.origins[:, :3, 3], axis=1)
+        reach = offsets[1:].sum() + np.linalg.norm(rig.arm.tool_to_last[:3, 3])
+        ahead = rig.arm.tool_pose(rig.home)[:3, 3] * [0.5, 0.5, 0] + [0, 0, 0.25]
+        farthest_object = np.linalg.norm(np.abs(rig.object_area - ahead[:2]).max(0))
+        cell = np.append(ahead, max(0.85 * reach, farthest_object + 0.2))
+        metres = max(distance, 1.2) * cell[3]
+        flat = np.cos(elevation)
+        towards = np.array([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)])
+        return cls(cell[:3] + metres * towards, size * metres, cell)
+
+
+class Shading:
+    """Runs the passes that `cues.glsl` reads, on top of a renderer."""
+
+    def __init__(self, rig: Rig, size: Size | None, lamp: Lamp) -> None:
+        self.renderer = Renderer(rig, size)
+        self.light(lamp)
+
+    def light(self, lamp: Lamp) -> None:
+        """Move the lamp."""
+        forward = lamp.cell[:3] - lamp.position
+        distance = float(np.linalg.norm(forward))
+        forward = forward / distance
+        right = np.cross(forward, np.eye(3)[np.abs(forward).argmin()])
+        right /= np.linalg.norm(right)
+        half_tangent = lamp.cell[3] / np.sqrt(distance**2 - lamp.cell[3] ** 2)
+        across = np.stack([right, np.cross(forward, right)]) / (2 * half_tangent) + forward / 2
+        turn = np.vstack([across, forward, forward])
+        base_to_lamp = np.column_stack([turn, -turn @ lamp.position - [0, 0, 0, distance]])
+        texel_m = 2 * half_tangent * distance / _SHADOW_LEVELS["shadow_sharp"]
+        self.renderer.inputs.update(
+            base_to_lamp=gl.floats(base_to_lamp.T),
+            lamp_position=gl.floats(lamp.position),
+            lamp_texels=float(lamp.radius_m / distance / 2 / texel_m),
+            cell=gl.floats(lamp.cell),
+        )
+
+    def cues(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each pixel: the scene with depth (4), the surface cues (12) and the floor cues (3)."""
+
+        def fill(tiles: int, out: np.ndarray) -> None:
+            scene = self.draw(tiles)
+            target = self.renderer.target("cues", tiles, scene.size, [(4, "f4")] * 4)
+            self._cues.draw(target, self.renderer.inputs)
+            np.concatenate([scene.read(), *(target.read(i) for i in range(4))], -1, out=out)
+
+        drawn = self.renderer.collect(poses, 20, np.float32, fill)
+        return drawn[..., :4], drawn[..., 4:16], drawn[..., 16:19]
+
+    def draw(self, tiles: int) -> gl.Target:
+        """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
+        renderer, inputs = self.renderer, self.renderer.inputs
+        casters, soften, contact = self._passes
+        scene = renderer.draw(tiles, normals=True)
+        inputs["scene"], inputs["normals"] = scene.textures
+        for level, (name, rows) in enumerate(_SHADOW_LEVELS.items()):
+            target = renderer.target(
+                name, tiles, (rows, rows), [(4, "f4")], smooth=True, depth=level == 0
+            )
+            if level == 0:
+                target.buffer.clear()
+                casters.draw(target, inputs, SOLID)
+            else:
+                soften.draw(target, inputs)
+            inputs[name] = inputs["source"] = target.textures[0]
+            inputs["source_rows"] = rows
+        target = renderer.target("contact", tiles, scene.size, [(1, "f4")])
+        target.buffer.clear()
+        contact.draw(target, inputs, moderngl.BLEND)
+        inputs["contact"] = target.textures[0]
+        return scene
+
+    @cached_property
+    def _cues(self) -> gl.Pass:
+        return gl.Pass("fill.vert", "cues.frag")
+
+    @cached_property
+    def _passes(self) -> tuple[gl.Pass, gl.Pass, gl.Pass]:
+        rig, camera = self.renderer.rig, self.renderer.camera
+        surfaces = [part.surface for part in rig.parts]
+        labels, faces = merge([(each.shadow_vertices, each.shadow_faces) for each in surfaces])
+        vertices = np.concatenate([each.shadow_vertices for each in surfaces])
+        casters = gl.Pass(
+            "caster.vert", "caster.frag", "", {"in_position": vertices, "in_label": labels}, faces
+        )
+
+        square = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
+        labels, faces = merge([(square, np.array([[0, 1, 2], [2, 1, 3]]))] * len(rig.parts))
+        balls = [
+            [*p.centre, np.cbrt(np.maximum(p.bounds[1] - p.centre, 1e-3).prod())] for p in rig.parts
+        ]
+        attributes = {
+            "in_sphere": np.repeat(balls, 4, axis=0),
+            "in_corner": np.hstack([np.tile(square, (len(balls), 1)), labels]),
+        }
+        contact = gl.Pass("contact.vert", "contact.frag", "", attributes, faces)
+
+        rays = camera.pixel_rays
+        depth = -camera.position[2] / np.where(rays[..., 2] == 0, 1e-9, rays[..., 2])
+        points = camera.position[:2] + rays[..., :2] * depth[..., None]
+        on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
+        self.renderer.inputs.update(
+            rays=casters.texture(rays),
+            floor_points=casters.texture(np.dstack([points * on_table[..., None], on_table])),
+            camera_position=gl.floats(camera.position),
+            shadow_rows=gl.floats(list(_SHADOW_LEVELS.values())),
+        )
+        return casters, gl.Pass("fill.vert", "soften.frag"), contact

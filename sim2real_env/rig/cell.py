@@ -1,0 +1,156 @@
+"""The rig: everything known about a work cell before any photo is seen."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.rig.arm import Arm
+from sim2real_env.rig.camera import Camera
+from sim2real_env.rig.meshes import Mesh
+from sim2real_env.rig.states import States, object_frames
+from sim2real_env.rig.surface import Surface, surface_of
+from sim2real_env.stored import Tree
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """A rigid piece with its own label: a link, the tool or an object."""
+
+    name: str
+    frame: int  # an index into `Rig.frames`
+    source: Mesh | Surface  # in that frame; a stored rig keeps only the surface
+    bounds: np.ndarray  # (2, 3) of the mesh as the user gave it
+    area_m2: float
+    mass_kg: float = 0.1
+    colour: list[float] | None = None  # a rough RGB in [0, 1] that tells equal shapes apart
+
+    @cached_property
+    def surface(self) -> Surface:
+        return self.source if isinstance(self.source, Surface) else surface_of(self.source)
+
+    @property
+    def mesh(self) -> Mesh:
+        """The most detailed triangles at hand."""
+        return self.source.mesh if isinstance(self.source, Surface) else self.source
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.bounds.mean(0)
+
+    @property
+    def radius_m(self) -> float:
+        """Of a sphere about `centre` that holds the part."""
+        return float(np.linalg.norm(self.bounds[1] - self.centre))
+
+    @cached_property
+    def footprint_m(self) -> float:
+        """The radius of a circle about the origin that an object covers at any yaw."""
+        return float(np.linalg.norm(self.mesh.vertices[:, :2], axis=1).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """Lengths are metres in the robot's base frame, whose plane z = 0 is the table top.
+
+    `parts[i]` has label i + 1; label 0 is the fixed background. Objects come last.
+    """
+
+    camera: Camera
+    arm: Arm
+    parts: tuple[Part, ...] = field(repr=False)
+    model: str  # a built-in robot's name, or a URDF's file name
+    home: np.ndarray  # (J,)
+    joint_range: np.ndarray  # (J, 2) where poses are drawn from
+    parked: bool  # whether the arm stands at home in photos that have no joint log
+    table: np.ndarray  # (2, 2) lowest and highest x, y
+    object_area: np.ndarray  # (2, 2) likewise, for the objects' origins
+    hover_m: float  # how high above the table the tool stops over an object
+
+    @cached_property
+    def objects(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.parts if part.frame > len(self.arm))
+
+    @cached_property
+    def links(self) -> tuple[Part, ...]:
+        return self.parts[: len(self.parts) - len(self.objects)]
+
+    @cached_property
+    def part_frames(self) -> np.ndarray:
+        return np.array([part.frame for part in self.parts])
+
+    def frames(self, states: States) -> np.ndarray:
+        """(N, 1 + J + K, 4, 4) frame-to-base transforms: the base, each joint's, each object's."""
+        return np.concatenate([self.arm.frames(states.joints), object_frames(states.objects)], 1)
+
+    def poses(self, states: States) -> np.ndarray:
+        """(N, parts, 4, 4) part-to-base transforms, which is what the shader draws."""
+        return self.frames(states)[:, self.part_frames]
+
+    def states(self, joints: np.ndarray | None = None, objects: np.ndarray | None = None) -> States:
+        """Complete a batch: without `joints` the arm is at home; without `objects`, none shows."""
+        count = next((len(given) for given in (joints, objects) if given is not None), 1)
+        return States(
+            np.tile(self.home, (count, 1)) if joints is None else np.asarray(joints, float),
+            np.full((count, len(self.objects), 3), np.nan)
+            if objects is None
+            else np.asarray(objects, float),
+        )
+
+    def hover_points(self, objects: np.ndarray) -> np.ndarray:
+        """The (..., 3) tool positions above objects at (..., 2 or more) table positions."""
+        return np.concatenate([objects[..., :2], np.full_like(objects[..., :1], self.hover_m)], -1)
+
+    def with_surfaces(self, surfaces: list[Surface]) -> "Rig":
+        """This rig drawn with other triangles and UVs, such as those a translator was fitted on."""
+        pairs = zip(self.parts, surfaces, strict=True)
+        return replace(self, parts=tuple(replace(part, source=given) for part, given in pairs))
+
+    def differences(self, other: "Rig") -> list[str]:
+        """How `other` differs in ways that change its pictures. Ranges and home may differ."""
+        found = self.camera.differences(other.camera)
+        if len(other.arm) != len(self.arm) or not (
+            np.allclose(other.arm.origins, self.arm.origins, atol=1e-4)
+            and np.allclose(other.arm.axes, self.arm.axes, atol=1e-4)
+        ):
+            return [*found, f"the robot ({other.model}) has other joints than {self.model}"]
+        for kind, ours, theirs in (
+            ("links", self.links, other.links),
+            ("objects", self.objects, other.objects),
+        ):
+            names, other_names = [p.name for p in ours], [p.name for p in theirs]
+            if names != other_names:
+                found.append(f"the {kind} are {other_names}, not {names}")
+                continue
+            for a, b in zip(ours, theirs, strict=True):
+                same_area = np.isclose(a.area_m2, b.area_m2, rtol=0.01)
+                if not (same_area and np.allclose(a.bounds, b.bounds, atol=3e-4)):
+                    found.append(f"the mesh of {a.name!r} differs")
+        return found
+
+    def check_matches(self, other: "Rig", what: str) -> None:
+        """Refuse to use `what`, which was made for this rig, with `other`."""
+        if found := self.differences(other):
+            raise Sim2RealError(f"{what} was made for another rig. Here, {'; '.join(found)}.")
+
+    def to_tree(self) -> Tree:
+        def fields(value: object) -> Tree:
+            return {name: getattr(value, name) for name in vars(type(value))["__match_args__"]}
+
+        return fields(self) | {
+            "camera": fields(self.camera),
+            "arm": fields(self.arm),
+            "parts": [fields(part) | {"source": fields(part.surface)} for part in self.parts],
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Rig":
+        pieces = {
+            "camera": Camera(**tree["camera"] | {"size": tuple(tree["camera"]["size"])}),
+            "arm": Arm(**tree["arm"]),
+            "parts": tuple(
+                Part(**part | {"source": Surface(**part["source"])}) for part in tree["parts"]
+            ),
+        }
+        return cls(**tree | pieces)

@@ -1,0 +1,183 @@
+"""From a rig file to a `Rig`, with the checks that need its meshes."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike
+from sim2real_env.rig.arm import Arm
+from sim2real_env.rig.camera import Camera
+from sim2real_env.rig.cell import Part, Rig
+from sim2real_env.rig.meshes import Mesh, box, join, read_mesh
+from sim2real_env.rig.schema import (
+    CameraSpec,
+    ObjectSpec,
+    RigSpec,
+    RobotSpec,
+    ShapeSpec,
+    ToolSpec,
+    read_spec,
+)
+from sim2real_env.rig.states import transform
+from sim2real_env.rig.urdf import BUILT_IN, Link, read_urdf
+
+MAX_LABELS = 255
+_MAX_PART_M = 3.0
+_HOVER_GAP_M = 0.06
+
+
+def load_rig(rig: Rig | PathLike) -> Rig:
+    """Read a rig file. A `Rig` passes through, so that functions can take either."""
+    if isinstance(rig, Rig):
+        return rig
+    path = Path(rig)
+    spec = read_spec(path)
+    try:
+        return _build(spec, path.parent)
+    except Sim2RealError as error:
+        raise Sim2RealError(f"{path}: {error}") from error.__cause__
+
+
+def _build(spec: RigSpec, folder: Path) -> Rig:
+    arm, links, home = _robot(spec.robot, folder)
+    if (labels := len(links) + len(spec.objects)) > MAX_LABELS:
+        raise Sim2RealError(f"{labels} links and objects are over the limit of {MAX_LABELS}.")
+    objects = [
+        _object(name, given, len(arm) + 1 + index, folder)
+        for index, (name, given) in enumerate(spec.objects.items())
+    ]
+    tallest = max((part.bounds[1, 2] for part in objects), default=0.0)
+    if spec.hover_height is not None and spec.hover_height < tallest + 0.02:
+        raise Sim2RealError(
+            f"hover_height must clear the tallest object ({tallest:.3f} m) by 2 cm."
+        )
+    centre, size = np.array(spec.table.centre), np.array(spec.table.size)
+    rig = Rig(
+        camera=_camera(spec.camera),
+        arm=arm,
+        parts=(*(_part(link.name, link.frame, link.mesh) for link in links), *objects),
+        model=(spec.robot.model or "").lower() or Path(spec.robot.urdf or "").name,
+        home=home,
+        joint_range=_joint_range(spec.robot, arm, home),
+        parked=bool(objects) and spec.robot.joint_range_deg is None,
+        table=np.stack([centre - size / 2, centre + size / 2]).astype(float),
+        object_area=np.array([spec.object_area.x, spec.object_area.y], float).T,
+        hover_m=spec.hover_height or float(tallest + _HOVER_GAP_M),
+    )
+    _check_view(rig)
+    return rig
+
+
+def _camera(spec: CameraSpec) -> Camera:
+    pose = np.array(spec.pose, float)
+    left, _, right = np.linalg.svd(pose[:3, :3])
+    pose[:3, :3] = left @ right  # undo the rounding of typed numbers
+    return Camera(
+        spec.size, np.array(spec.matrix, float), np.array(spec.distortion or [0.0] * 8), pose
+    )
+
+
+def _robot(spec: RobotSpec, folder: Path) -> tuple[Arm, list[Link], np.ndarray]:
+    home_deg = spec.home_deg
+    if spec.model is None:
+        arm, links = read_urdf(_file(folder, spec.urdf or ""), spec.flange, spec.fixed_joints)
+    elif known := BUILT_IN.get(spec.model.lower()):
+        arm, links = read_urdf(known.path, spec.flange or known.flange, spec.fixed_joints)
+        if home_deg is None and len(known.home_deg) == len(arm):
+            home_deg = list(known.home_deg)
+    else:
+        raise Sim2RealError(
+            f"robot.model {spec.model!r} is not one of {', '.join(BUILT_IN)}. "
+            "For another robot, give robot.urdf."
+        )
+    if spec.tool is not None:
+        arm, tool = _tool(spec.tool, arm, folder)
+        links.append(tool)
+    if home_deg is None:
+        return arm, links, np.clip(0, *arm.limits.T)
+    return arm, links, _from_degrees(np.array(home_deg, float)[:, None], arm, "home_deg")[:, 0]
+
+
+def _from_degrees(values: np.ndarray, arm: Arm, key: str) -> np.ndarray:
+    if len(values) != len(arm):
+        raise Sim2RealError(f"robot.{key} has {len(values)} entries for {len(arm)} joints.")
+    turns = np.abs(values[~arm.prismatic])
+    if turns.size and turns.max() <= 2 * np.pi and (turns % 0.5).any():
+        raise Sim2RealError(f"robot.{key} looks like radians. Give degrees.")
+    joints = np.where(arm.prismatic[:, None], values, np.radians(values))
+    clipped = np.clip(joints, arm.limits[:, :1], arm.limits[:, 1:])
+    for j in np.flatnonzero(np.abs(clipped - joints).max(1) > 0.01):
+        low, high = arm.limits[j] if arm.prismatic[j] else np.degrees(arm.limits[j])
+        raise Sim2RealError(f"robot.{key}: joint {j + 1} can only go from {low:.4g} to {high:.4g}.")
+    return clipped
+
+
+def _joint_range(spec: RobotSpec, arm: Arm, home: np.ndarray) -> np.ndarray:
+    if spec.joint_range_deg is not None:
+        return _from_degrees(np.array(spec.joint_range_deg, float), arm, "joint_range_deg")
+    around_home = home[:, None] + np.radians([-60, 60])
+    return np.clip(around_home, arm.limits[:, :1], arm.limits[:, 1:])
+
+
+def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
+    if spec.urdf is None:
+        mesh = _shape(spec, folder)
+    else:
+        links = read_urdf(_file(folder, spec.urdf), None, spec.fixed_joints, rigid=True)[1]
+        mesh = _placed(join([link.mesh for link in links]), spec)
+    mesh = replace(mesh, vertices=mesh.vertices + spec.xyz)
+    tip_to_flange = np.eye(4)
+    tip_to_flange[:3, 3] = spec.tip or (0, 0, max(0, mesh.bounds[1, 2]))
+    link = Link("tool", len(arm), mesh.moved(arm.tool_to_last))
+    return replace(arm, tool_to_last=arm.tool_to_last @ tip_to_flange), link
+
+
+def _object(name: str, spec: ObjectSpec, frame: int, folder: Path) -> Part:
+    """Stand the mesh on the table, and centre it if its origin is not under it."""
+    mesh = _shape(spec, folder)
+    low, high = mesh.bounds
+    under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
+    origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
+    part = _part(name, frame, replace(mesh, vertices=mesh.vertices - origin))
+    return replace(part, mass_kg=spec.mass_kg, colour=list(spec.colour) if spec.colour else None)
+
+
+def _file(folder: Path, name: str) -> Path:
+    return folder / Path(name.replace("\\", "/")).expanduser()
+
+
+def _shape(spec: ShapeSpec, folder: Path) -> Mesh:
+    return _placed(box(spec.box) if spec.box else read_mesh(_file(folder, spec.mesh or "")), spec)
+
+
+def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
+    from scipy.spatial.transform import Rotation
+
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler("xyz", spec.rpy_deg, degrees=True).as_matrix() * spec.scale
+    return mesh.moved(pose)
+
+
+def _part(name: str, frame: int, mesh: Mesh) -> Part:
+    across = np.ptp(mesh.bounds, axis=0).max()
+    if not 5e-4 < across < _MAX_PART_M:
+        hint = (
+            "If its mesh is in millimetres, scale it by 0.001."
+            if across > 1
+            else "Check its scale."
+        )
+        raise Sim2RealError(f"{name!r} is {across:.3g} m across. {hint}")
+    return Part(name, frame, mesh, mesh.bounds, mesh.area)
+
+
+def _check_view(rig: Rig) -> None:
+    poses = rig.poses(rig.states(np.stack([rig.home, rig.joint_range.mean(1)])))
+    links = transform(poses[:, : len(rig.links)], np.array([link.centre for link in rig.links]))
+    area = np.pad(np.linspace(rig.object_area[0], rig.object_area[1], 5), ((0, 0), (0, 1)))
+    if not rig.camera.sees(area if rig.objects else links).any():
+        raise Sim2RealError(
+            f"The camera does not see the {'object_area' if rig.objects else 'robot'}. camera.pose "
+            "must be camera-to-base (not its inverse), with x right, y down and z forward."
+        )

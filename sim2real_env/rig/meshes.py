@@ -1,0 +1,92 @@
+"""Reading meshes, whatever their format, as one set of triangles."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.rig.states import transform
+
+MAX_TRIANGLES = 5_000_000
+MAX_FILE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    vertices: np.ndarray  # (V, 3) metres
+    faces: np.ndarray  # (F, 3)
+    uv: np.ndarray | None = None  # (V, 2)
+
+    @classmethod
+    def of(cls, shape: Any) -> "Mesh":
+        """From a `trimesh.Trimesh`."""
+        uv = getattr(shape.visual, "uv", None)
+        usable = uv is not None and len(uv) == len(shape.vertices)
+        return cls(
+            np.array(shape.vertices), np.array(shape.faces), np.array(uv) if usable else None
+        )
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return np.stack([self.vertices.min(0), self.vertices.max(0)])
+
+    @property
+    def face_normals(self) -> np.ndarray:
+        """(F, 3), each as long as its triangle's area."""
+        a, b, c = self.vertices[self.faces].swapaxes(0, 1)
+        return np.cross(b - a, c - a) / 2
+
+    @property
+    def area(self) -> float:
+        return float(np.linalg.norm(self.face_normals, axis=1).sum())
+
+    def moved(self, pose: np.ndarray) -> "Mesh":
+        return replace(self, vertices=transform(pose, self.vertices))
+
+    def scaled(self, scale: float | np.ndarray) -> "Mesh":
+        return replace(self, vertices=self.vertices * scale)
+
+
+def join(meshes: Sequence[Mesh]) -> Mesh:
+    if len(meshes) == 1:
+        return meshes[0]
+    starts = np.cumsum([0] + [len(mesh.vertices) for mesh in meshes])
+    return Mesh(
+        np.concatenate([mesh.vertices for mesh in meshes]),
+        np.concatenate([mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]),
+    )
+
+
+def read_mesh(path: Path) -> Mesh:
+    """STL, OBJ, PLY, GLB, DAE and the rest of trimesh's formats, with all parts in one mesh."""
+    import trimesh
+
+    if not path.is_file():
+        raise Sim2RealError(f"The mesh {path} does not exist.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise Sim2RealError(f"{path} is over the limit of 1 GiB for a mesh. Decimate it first.")
+    try:
+        scene = trimesh.load_scene(path, process=False)
+        meshes = [Mesh.of(shape) for shape in scene.dump() if isinstance(shape, trimesh.Trimesh)]
+    except Exception as error:  # each of trimesh's parsers fails in its own way
+        raise Sim2RealError(f"Cannot read the mesh {path}: {error}") from error
+    meshes = [mesh for mesh in meshes if len(mesh.faces)]
+    if not meshes:
+        raise Sim2RealError(f"{path} holds no triangles. Is it a point cloud, or cut short?")
+    mesh = join(meshes)
+    if len(mesh.faces) > MAX_TRIANGLES:
+        raise Sim2RealError(
+            f"{path} has {len(mesh.faces):,} triangles; the limit is {MAX_TRIANGLES:,}."
+        )
+    if mesh.faces.max() >= len(mesh.vertices) or not 0 < mesh.area < np.inf:
+        raise Sim2RealError(f"{path} is damaged: its triangles have no finite surface.")
+    return mesh
+
+
+def box(size: Sequence[float]) -> Mesh:
+    import trimesh
+
+    return Mesh.of(trimesh.creation.box(size))

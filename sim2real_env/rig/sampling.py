@@ -1,0 +1,56 @@
+"""Random states of a rig."""
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.rig.cell import Rig
+from sim2real_env.rig.states import transform
+
+_TRIES = 200
+
+
+def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, K, 3) layouts in the object area, in which no two objects touch."""
+    radii = np.array([part.footprint_m for part in rig.objects])
+    placed = np.empty((count, len(radii), 3))
+    placed[..., 2] = rng.uniform(-np.pi, np.pi, placed.shape[:2])
+    rows = np.arange(count)
+    for _ in range(_TRIES):
+        jammed = np.zeros(len(rows), bool)
+        for k, radius in enumerate(radii):
+            options = rng.uniform(*rig.object_area, (len(rows), 16 + 8 * k, 2))
+            apart = np.linalg.norm(options[:, :, None] - placed[rows, None, :k, :2], axis=-1)
+            free = (apart > radii[:k] + radius).all(-1)
+            placed[rows, k, :2] = options[np.arange(len(rows)), free.argmax(1)]
+            jammed |= ~free.any(1)
+        rows = rows[jammed]
+        if not len(rows):
+            return placed
+    raise Sim2RealError("The objects do not fit side by side in object_area. Make it larger.")
+
+
+def sample_joints(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
+    """(count, J) poses from the rig's joint range that keep the arm's links above the table."""
+    links = [link for link in rig.links if link.frame > 1]
+    frames = [link.frame for link in links]
+    centres = np.array([link.centre for link in links]).reshape(-1, 3)
+    halves = np.array([link.bounds[1] - link.centre for link in links]).reshape(-1, 3)
+    kept = np.empty((0, len(rig.arm)))
+    for _ in range(_TRIES):
+        joints = rng.uniform(*rig.joint_range.T, (count + 8, len(rig.arm)))
+        poses = rig.arm.frames(joints)[:, frames]
+        lowest = transform(poses, centres)[..., 2] - (np.abs(poses[..., 2, :3]) * halves).sum(-1)
+        kept = np.concatenate([kept, joints[(lowest > 0).all(1)]])
+        if len(kept) >= count:
+            return kept[:count]
+    raise Sim2RealError("Nearly every pose in robot.joint_range_deg goes through the table.")
+
+
+def sample_hovering(rig: Rig, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(N, J) poses that a reach might pass through: between home and (N, 3) hover `points`."""
+    home = rig.arm.tool_pose(rig.home)[:3, 3]
+    progress = np.minimum(1, rng.uniform(0, 1.4, (len(points), 1)))
+    goals = home + progress * (points - home) + rng.normal(0, 0.03, points.shape)
+    goals[:, 2] = np.maximum(goals[:, 2], rig.hover_m - 0.01)
+    start = rig.home + rng.normal(0, 0.1, (len(points), len(rig.arm))) * ~rig.arm.prismatic
+    return rig.arm.reach(goals, start, iterations=12)

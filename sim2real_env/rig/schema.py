@@ -1,0 +1,209 @@
+"""The rig file's keys, and the checks that need no mesh."""
+
+import difflib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from PIL import ImageColor
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import read_text
+
+RIG_VERSION = 1
+MAX_SIDE_PX = 12_000
+_MAX_LENGTH_M = 20.0
+
+
+def _in_metres(value: float) -> float:
+    if abs(value) > _MAX_LENGTH_M:
+        raise ValueError(f"{value:g} is too long for metres. Is it in millimetres?")
+    return value
+
+
+def _in_order(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
+    return pair
+
+
+def _rgb(value: Any) -> Any:
+    if isinstance(value, str):
+        return [channel / 255 for channel in ImageColor.getrgb(value)[:3]]
+    return value
+
+
+Metres = Annotated[float, AfterValidator(_in_metres)]
+Length = Annotated[Metres, Field(gt=0)]
+Side = Annotated[int, Field(ge=16, le=MAX_SIDE_PX)]
+Row3 = tuple[float, float, float]
+Row4 = tuple[float, float, float, float]
+Share = Annotated[float, Field(ge=0, le=1)]
+Colour = Annotated[tuple[Share, Share, Share], BeforeValidator(_rgb)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        keys = {str(key).lower(): value for key, value in given.items()}
+        if len(keys) < len(given):
+            raise ValueError("a key is given twice, in different letter case")
+        for key in keys.keys() - cls.model_fields.keys():
+            nearest = difflib.get_close_matches(key, cls.model_fields, n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key {key!r}. Did you mean {nearest!r}?")
+        return {key: value for key, value in keys.items() if value is not None}
+
+    def _one_of(self, *names: str) -> None:
+        if sum(getattr(self, name, None) is not None for name in names) != 1:
+            raise ValueError(f"give exactly one of {', '.join(names)}")
+
+
+class ShapeSpec(Section):
+    mesh: str | None = None
+    box: tuple[Length, Length, Length] | None = None
+    scale: float = Field(1.0, gt=0)
+    rpy_deg: Row3 = (0, 0, 0)
+
+
+class ToolSpec(ShapeSpec):
+    urdf: str | None = None
+    fixed_joints: dict[str, float] = {}
+    xyz: tuple[Metres, Metres, Metres] = (0, 0, 0)
+    tip: tuple[Metres, Metres, Metres] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_shape(self) -> Self:
+        self._one_of("mesh", "box", "urdf")
+        return self
+
+
+class ObjectSpec(ShapeSpec):
+    mass_kg: float = Field(0.1, gt=0)
+    colour: Colour | None = None
+
+    @model_validator(mode="after")
+    def _has_a_shape(self) -> Self:
+        self._one_of("mesh", "box")
+        return self
+
+
+class RobotSpec(Section):
+    model: str | None = None
+    urdf: str | None = None
+    flange: str | None = None
+    fixed_joints: dict[str, float] = {}
+    home_deg: list[float] | None = None
+    joint_range_deg: list[Annotated[tuple[float, float], AfterValidator(_in_order)]] | None = None
+    tool: ToolSpec | None = None
+
+    @model_validator(mode="after")
+    def _one_robot(self) -> Self:
+        if self.model is None and self.urdf is None:
+            self.model = "xarm7"
+        self._one_of("model", "urdf")
+        return self
+
+
+class CameraSpec(Section):
+    size: tuple[Side, Side]
+    matrix: tuple[Row3, Row3, Row3]
+    distortion: list[float] = []
+    pose: tuple[Row4, Row4, Row4, Row4]
+
+    @field_validator("distortion")
+    @classmethod
+    def _known_lens(cls, terms: list[float]) -> list[float]:
+        if 0 < len(terms) < 4 or any(terms[8:]):
+            raise ValueError("give OpenCV's 4, 5 or 8 coefficients: k1, k2, p1, p2, k3, k4, k5, k6")
+        return [*terms, *[0.0] * 8][:8]
+
+    @field_validator("pose")
+    @classmethod
+    def _rigid(cls, rows: Any) -> Any:
+        pose = np.array(rows)
+        turn = pose[:3, :3]
+        if not (
+            np.allclose(turn @ turn.T, np.eye(3), atol=0.02)
+            and np.linalg.det(turn) > 0
+            and np.allclose(pose[3], [0, 0, 0, 1])
+        ):
+            raise ValueError("not rigid: it needs a rotation, and a last row of 0, 0, 0, 1")
+        _in_metres(np.abs(pose[:3, 3]).max())
+        return rows
+
+    @model_validator(mode="after")
+    def _matrix_suits_size(self) -> Self:
+        (fx, _, cx), (zero, fy, cy), last = self.matrix
+        if min(fx, fy) <= 0 or zero != 0 or last != (0, 0, 1):
+            raise ValueError("matrix must be [[fx, skew, cx], [0, fy, cy], [0, 0, 1]]")
+        if not (0 < cx < self.size[0] and 0 < cy < self.size[1]):
+            raise ValueError("the matrix's centre is outside the image. Is it for another size?")
+        return self
+
+
+class TableSpec(Section):
+    centre: tuple[Metres, Metres] = (0, 0)
+    size: tuple[Length, Length] = (2, 2)
+
+
+class AreaSpec(Section):
+    x: Annotated[tuple[Metres, Metres], AfterValidator(_in_order)] = (0.3, 0.6)
+    y: Annotated[tuple[Metres, Metres], AfterValidator(_in_order)] = (-0.25, 0.25)
+
+
+class RigSpec(Section):
+    version: int = RIG_VERSION
+    robot: RobotSpec = RobotSpec()
+    camera: CameraSpec
+    table: TableSpec = TableSpec()
+    objects: dict[str, ObjectSpec] = {}
+    object_area: AreaSpec = AreaSpec()
+    hover_height: Length | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_newer(cls, given: Any) -> Any:
+        version = given.get("version") if isinstance(given, dict) else None
+        if isinstance(version, int) and version > RIG_VERSION:
+            raise ValueError(f"version {version} needs a newer release of sim2real-env")
+        return given
+
+    @field_validator("objects")
+    @classmethod
+    def _distinct_names(cls, objects: dict[str, ObjectSpec]) -> dict[str, ObjectSpec]:
+        if len({name.strip().casefold() for name in objects}) < len(objects):
+            raise ValueError("two names differ only in letter case, which tables ignore")
+        return objects
+
+
+def read_spec(path: Path) -> RigSpec:
+    try:
+        document = YAML(typ="safe").load(read_text(path))
+    except YAMLError as error:
+        raise Sim2RealError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(document, dict):
+        raise Sim2RealError(f"{path} is not a rig: it needs keys such as `robot` and `camera`.")
+    try:
+        return RigSpec.model_validate(document)
+    except ValidationError as error:
+        faults = [
+            ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+            for fault in error.errors()[:5]
+        ]
+        raise Sim2RealError(f"{path}: {'; '.join(faults).replace('Value error, ', '')}") from None

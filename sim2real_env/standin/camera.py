@@ -1,0 +1,218 @@
+"""Path tracing a rig with Mitsuba, then spoiling the picture as a cheap camera would."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike, check_output
+from sim2real_env.photos import write_picture
+from sim2real_env.rig import Rig, States, load_rig, write_table
+from sim2real_env.rig.camera import Size, pad
+from sim2real_env.rig.meshes import Mesh
+from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects
+from sim2real_env.standin import paint
+
+_PAINT_EDGE_M = 0.004  # each triangle has one colour, so edges must be about a pixel long
+_OUT_OF_SIGHT = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, -50], [0, 0, 0, 1]])
+
+
+class StandInCamera:
+    """Call it with states or poses, as a `Painter`, for (N, H, W, 3) uint8 RGB photos.
+
+    `world` seeds the paint, room and lamp; `seed` the noise and exposure of each photo.
+    """
+
+    def __init__(
+        self,
+        rig: Rig | PathLike,
+        size: Size | None = None,
+        world: int = 0,
+        seed: int = 0,
+        samples: int = 16,
+    ) -> None:
+        try:
+            import mitsuba
+        except ImportError:
+            raise Sim2RealError(
+                "The stand-in camera needs Mitsuba: `pip install '.[standin]'` in the checkout."
+            ) from None
+        mitsuba.set_variant("scalar_rgb")
+        self._mi: Any = mitsuba
+        self.rig = load_rig(rig)
+        self.size = size or self.rig.camera.size
+        self._samples, self._rng = samples, np.random.default_rng(seed)
+        rng = np.random.default_rng(world)
+        self._scene = self._mi.load_dict(
+            {
+                "type": "scene",
+                "integrator": {"type": "path", "max_depth": 3},
+                "sensor": self._sensor(),
+                **self._room(rng),
+                **self._parts(rng),
+            }
+        )
+        self._parameters = self._mi.traverse(self._scene)
+
+    def __call__(self, poses: States | np.ndarray) -> np.ndarray:
+        poses = self.rig.poses(poses) if isinstance(poses, States) else poses
+        return pad(np.stack([self._photo(each) for each in poses]), self.size)
+
+    def _photo(self, poses: np.ndarray) -> np.ndarray:
+        for index, pose in enumerate(poses):
+            placed = pose if np.isfinite(pose).all() else _OUT_OF_SIGHT
+            self._parameters[f"part{index}.to_world"] = self._transform(placed)
+        self._parameters.update()
+        seed = int(self._rng.integers(1 << 31))
+        light = np.array(self._mi.render(self._scene, spp=self._samples, seed=seed))
+        light = cv2.remap(light, self._lens[..., 0], self._lens[..., 1], cv2.INTER_LINEAR)
+        light *= self._vignette * self._rng.normal(1, 0.03)
+        toned = (1.35 * light / (1 + 0.55 * light)).clip(0, 1) ** (1 / 2.2)
+        noisy = (255 * toned + self._rng.normal(0, 1.5, toned.shape)).round().clip(0, 255)
+        jpeg = cv2.imencode(
+            ".jpg", noisy.astype(np.uint8)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 92]
+        )
+        return np.ascontiguousarray(cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR_RGB))
+
+    def _sensor(self) -> dict[str, Any]:
+        """A centred pinhole just wide enough, and the map that bends its picture into the rig's."""
+        camera = self.rig.camera.resized(self.rig.camera.size_within(self.size))
+        pixels = np.dstack(np.meshgrid(*map(np.arange, camera.size))).astype(float)
+        ideal = cv2.undistortPoints(pixels.reshape(-1, 1, 2), camera.matrix, camera.distortion)
+        ideal = ideal.reshape(pixels.shape)
+        focal = camera.matrix[0, 0]
+        half = np.ceil(np.abs(ideal).max((0, 1)) * focal) + 1
+        self._lens = (ideal * focal + half - 0.5).astype(np.float32)
+        self._vignette = 1 - 0.3 * (ideal**2).sum(-1, keepdims=True).clip(0, 1)
+        return {
+            "type": "perspective",
+            "fov": float(np.degrees(2 * np.arctan(half[0] / focal))),
+            # Mitsuba's camera has x to the left and y up.
+            "to_world": self._transform(camera.camera_to_base @ np.diag([-1, -1, 1, 1])),
+            "sampler": {"type": "multijitter"},
+            "film": {
+                "type": "hdrfilm",
+                "width": int(2 * half[0]),
+                "height": int(2 * half[1]),
+                "rfilter": {"type": "box"},
+            },
+        }
+
+    def _transform(self, matrix: np.ndarray) -> Any:
+        return self._mi.ScalarAffineTransform4f(matrix.tolist())
+
+    def _room(self, rng: np.random.Generator) -> dict[str, Any]:
+        start = self._mi.ScalarAffineTransform4f()
+        centre, half = self.rig.table.mean(0), np.ptp(self.rig.table, axis=0) / 2
+
+        def matte(picture: np.ndarray, to_world: Any) -> dict[str, Any]:
+            texture = {"type": "bitmap", "bitmap": self._mi.Bitmap(picture), "raw": True}
+            surface = {"type": "diffuse", "reflectance": texture}
+            return {"type": "rectangle", "to_world": to_world, "bsdf": surface}
+
+        bearing = np.arctan2(*self.rig.camera.position[1::-1]) + rng.choice([-1, 1]) * rng.uniform(
+            0.6, 1.2
+        )
+        lamp = [centre[0] + 1.1 * np.cos(bearing), centre[1] + 1.1 * np.sin(bearing), 1.7]
+        room = {
+            "table": matte(
+                paint.table_picture(rng), start.translate([*centre, 0]).scale([*half, 1])
+            ),
+            "floor": matte(
+                paint.table_picture(rng)[..., ::-1] / 2, start.translate([0, 0, -0.7]).scale(4)
+            ),
+            "sky": {"type": "constant", "radiance": {"type": "rgb", "value": [0.5, 0.52, 0.56]}},
+            "lamp": {
+                "type": "disk",
+                "to_world": start.look_at(lamp, [*centre, 0], [0, 0, 1]).scale(0.2),
+                "emitter": {"type": "area", "radiance": {"type": "rgb", "value": [52, 49, 44]}},
+            },
+        }
+        distance = max(2.2, 1.2 * float(np.linalg.norm(self.rig.camera.position)))
+        for index, (x, y) in enumerate([(1, 0), (0, 1), (-1, 0), (0, -1)]):
+            place = start.look_at([distance * x, distance * y, 0.3], [0, 0, 0.3], [0, 0, 1])
+            room[f"wall{index}"] = matte(paint.wall_picture(rng), place.scale([distance, 1, 1]))
+        return room
+
+    def _parts(self, rng: np.random.Generator) -> dict[str, Any]:
+        shapes: dict[str, Any] = {}
+        hues = rng.random() + rng.permutation(len(self.rig.objects)) / max(len(self.rig.objects), 1)
+        for index, part in enumerate(self.rig.parts):
+            shape = _finely_divided(part.mesh)
+            k = index - len(self.rig.links)
+            colours = (
+                paint.link_colours(shape.triangles_center, rng)
+                if k < 0
+                else paint.object_colours(shape.triangles_center, hues[k], rng)
+            )
+            shapes[f"shape{index}"] = {"type": "shapegroup", "mesh": self._mesh(shape, colours)}
+            reference = {"type": "ref", "id": f"shape{index}"}
+            shapes[f"part{index}"] = {"type": "instance", "shape": reference}
+        return shapes
+
+    def _mesh(self, shape: Any, colours: np.ndarray) -> Any:
+        """Each triangle gets its own corners, whose texture coordinates pick from a palette."""
+        palette, choice = np.unique(colours, axis=0, return_inverse=True)
+        bitmap = self._mi.Bitmap(np.tile(palette, (2, 2, 1)).astype(np.float32))
+        texture = {"type": "bitmap", "bitmap": bitmap, "raw": True, "filter_type": "nearest"}
+        plastic = {"type": "roughplastic", "alpha": 0.2, "diffuse_reflectance": texture}
+        properties = self._mi.Properties()
+        properties["bsdf"] = self._mi.load_dict({"type": "twosided", "surface": plastic})
+        count = len(shape.faces)
+        mesh = self._mi.Mesh("part", 3 * count, count, properties, True, True)
+        uv = np.repeat((choice + 0.5) / (2 * len(palette)), 6)
+        buffers = self._mi.traverse(mesh)
+        buffers["vertex_positions"] = shape.triangles.astype(np.float32).ravel()
+        buffers["vertex_texcoords"] = uv.astype(np.float32)
+        buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
+        buffers.update()  # new positions reset the normals, so those come after
+        buffers["vertex_normals"] = shape.vertex_normals[shape.faces].astype(np.float32).ravel()
+        buffers.update()
+        return mesh
+
+
+def _finely_divided(mesh: Mesh) -> Any:
+    """Short edges, with the normals of the coarse mesh carried over so that it stays smooth."""
+    import trimesh
+
+    coarse = trimesh.graph.smooth_shade(
+        trimesh.Trimesh(mesh.vertices, mesh.faces), np.radians(35), facet_minarea=None
+    )
+    both = np.hstack([coarse.vertices, coarse.vertex_normals * 1e-6])
+    both, faces = trimesh.remesh.subdivide_to_size(both, coarse.faces, _PAINT_EDGE_M, max_iter=20)
+    normals = trimesh.unitize(both[:, 3:])
+    return trimesh.Trimesh(both[:, :3], faces, vertex_normals=normals, process=False)
+
+
+def photograph(
+    rig: Rig | PathLike,
+    out: PathLike,
+    count: int = 120,
+    *,
+    seed: int = 0,
+    world: int = 0,
+    overwrite: bool = False,
+) -> States:
+    """Write photos of random states to the folder `out`, and the true states to `out`.csv.
+
+    With objects, the arm is on its way to a point above the table; without, it is anywhere in its
+    joint range.
+    """
+    rig, folder, rng = load_rig(rig), Path(out), np.random.default_rng(seed)
+    names = [f"{index:03d}.jpg" for index in range(count)]
+    table = check_output(folder.with_name(f"{folder.name}.csv"), overwrite)
+    for name in names:
+        check_output(folder / name, overwrite)
+    if rig.objects:
+        goals = rig.hover_points(rng.uniform(*rig.object_area, (count, 2)))
+        states = rig.states(sample_hovering(rig, goals, rng), sample_objects(rig, count, rng))
+    else:
+        states = rig.states(sample_joints(rig, count, rng))
+    camera = StandInCamera(rig, world=world, seed=seed)
+    for index, name in enumerate(tqdm(names, "path tracing", disable=None)):
+        write_picture(folder / name, camera(states[index])[0])
+    write_table(table, rig, names, states.joints, states.objects)
+    return states
