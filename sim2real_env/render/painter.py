@@ -11,7 +11,7 @@ from sim2real_env.render import gl
 from sim2real_env.render.scenes import Poses
 from sim2real_env.render.shading import Lamp, Shading
 from sim2real_env.rig import Rig
-from sim2real_env.rig.camera import Size, resize
+from sim2real_env.rig.camera import Size, pad, resize
 
 MAX_BLUR = 0.66
 _MIN_BLUR = 0.15  # softens the stair steps of one sample a pixel
@@ -46,49 +46,53 @@ class Painter:
 
     def __call__(self, poses: Poses, palette: np.ndarray | None = None) -> np.ndarray:
         """`palette` is (N, parts, 4, 4), as `paint.frag` reads it, for a look without textures."""
-        self._focus(self.look.blur * self._scale**2)
+        return self._paint(poses, palette)
+
+    def with_depths(
+        self, poses: Poses, palette: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Frames, and the scenes with depth that they were painted from."""
+        scenes: list[np.ndarray] = []
+        frames = self._paint(poses, palette, scenes)
+        return frames, pad(
+            scenes[0] if len(scenes) == 1 else np.concatenate(scenes), self.renderer.size
+        )
+
+    def smooth(self, poses: Poses) -> np.ndarray:
+        """Frames with four samples a pixel, for four times the work."""
+        total = sum(self._paint(poses, jitter=offset).astype(np.uint16) for offset in _SUBPIXELS)
+        return ((np.asarray(total) + 2) // 4).astype(np.uint8)
+
+    def _paint(
+        self,
+        poses: Poses,
+        palette: np.ndarray | None = None,
+        scenes: list[np.ndarray] | None = None,
+        jitter: np.ndarray | None = None,
+    ) -> np.ndarray:
+        renderer, (width, height) = self.renderer, self.renderer.camera.size
+        variance = self.look.blur * self._scale**2 - (0 if jitter is None else _SUBPIXELS.var())
+        offset = min(max(variance, _MIN_BLUR), MAX_BLUR)
+        x, y = (0.0, 0.0) if jitter is None else jitter
+        renderer.inputs.update(
+            blur=(offset / width, offset / height), rows=height, jitter=(x / width, y / height)
+        )
         done = 0
 
         def fill(tiles: int, out: np.ndarray) -> None:
             nonlocal done
             if palette is not None:
                 size = (4 * palette.shape[1], 1)
-                texture = self.renderer.target("palette", tiles, size, [(4, "f4")]).textures[0]
+                texture = renderer.target("palette", tiles, size, [(4, "f4")]).textures[0]
                 texture.write(np.ascontiguousarray(palette[done : done + tiles], np.float32))
-                self.renderer.inputs["palette"] = texture
-            self._draw(tiles)[0].read(0, out)
-            done += tiles
-
-        return self.renderer.collect(poses, 3, np.uint8, fill)
-
-    def with_depths(self, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
-        """Frames at the camera's aspect, and the scenes with depth that they were painted from."""
-        self._focus(self.look.blur * self._scale**2)
-        scenes = []
-
-        def fill(tiles: int, out: np.ndarray) -> None:
+                renderer.inputs["palette"] = texture
             photo, scene = self._draw(tiles)
             photo.read(0, out)
-            scenes.append(scene.read())
+            if scenes is not None:
+                scenes.append(scene.read())
+            done += tiles
 
-        return self.renderer.collect(poses, 3, np.uint8, fill), np.concatenate(scenes)
-
-    def smooth(self, poses: Poses) -> np.ndarray:
-        """Frames with four samples a pixel, for four times the work."""
-        self._focus(self.look.blur * self._scale**2 - _SUBPIXELS.var())
-        total = np.uint16(2)
-        for offset in _SUBPIXELS:
-            self.renderer.inputs["jitter"] = tuple(offset / self.renderer.camera.size)
-            total = total + self.renderer.collect(
-                poses, 3, np.uint8, lambda tiles, out: self._draw(tiles)[0].read(0, out)
-            )
-        self.renderer.inputs["jitter"] = (0.0, 0.0)
-        return (total // 4).astype(np.uint8)
-
-    def _focus(self, variance: float) -> None:
-        width, height = self.renderer.camera.size
-        offset = min(max(variance, _MIN_BLUR), MAX_BLUR)
-        self.renderer.inputs.update(blur=(offset / width, offset / height), rows=height)
+        return renderer.collect(poses, 3, np.uint8, fill)
 
     def _draw(self, tiles: int) -> tuple[gl.Target, gl.Target]:
         renderer = self.renderer

@@ -1,0 +1,99 @@
+"""The ways that training frames are painted: by a translator, plainly, or at random."""
+
+import colorsys
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from sim2real_env.render import Lamp, Look, Painter, Renderer
+from sim2real_env.rig import Rig
+from sim2real_env.rig.camera import Size
+from sim2real_env.translate import TextureTranslator, Translator
+
+
+class FrameSource(ABC):
+    backdrop: np.ndarray
+
+    @abstractmethod
+    def paint(
+        self, poses: np.ndarray, size: Size, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(N, H, W, 3) uint8 frames, and their (N, H, W, 4) scenes with depth."""
+
+
+class Translated(FrameSource):
+    def __init__(self, translator: Translator) -> None:
+        self._translator = translator
+        self._painters: dict[Size, Painter] = {}
+        self._renderers: dict[Size, Renderer] = {}
+        if isinstance(translator, TextureTranslator):
+            self.backdrop = translator.look.backdrop
+        else:
+            self.backdrop = translator.record["backdrop"]
+
+    def paint(
+        self, poses: np.ndarray, size: Size, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        translator = self._translator
+        if isinstance(translator, TextureTranslator):
+            if size not in self._painters:
+                self._painters[size] = Painter(translator.rig, translator.look, size)
+            return self._painters[size].with_depths(poses)
+        if size not in self._renderers:
+            self._renderers[size] = Renderer(translator.rig, size)
+        scenes = self._renderers[size].depths(poses)
+        return translator.translate(scenes[..., :3]), scenes
+
+
+class Painted(FrameSource):
+    """Flat colours under one lamp or, with `random`, new paint and light for every frame."""
+
+    def __init__(self, rig: Rig, backdrop: np.ndarray | None, random: bool) -> None:
+        size = rig.camera.size_of_at_most(640 * 480)
+        self.backdrop = (
+            np.full((size[1], size[0], 3), 128, np.uint8) if backdrop is None else backdrop
+        )
+        self._rig, self._random = rig, random
+        self._look = Look(self.backdrop, Lamp.over(rig), np.outer([0.3, 0, 0.3], np.ones(3)), 0.4)
+        self._painters: dict[Size, Painter] = {}
+
+    def paint(
+        self, poses: np.ndarray, size: Size, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if size not in self._painters:
+            self._painters[size] = Painter(self._rig, self._look, size)
+        painter = self._painters[size]
+        if not self._random:
+            return painter.with_depths(poses, np.tile(self._plain(), (len(poses), 1, 1, 1)))
+        drawn = []
+        for pair in np.array_split(poses, max(1, len(poses) // 2)):
+            lamp = Lamp.over(
+                self._rig, *rng.uniform([-np.pi, 0.5, 1.5, 0.05], [np.pi, 1.5, 5, 0.4])
+            )
+            painter.relight(lamp, np.outer(rng.uniform(0, [0.45, 0.1, 0.45]), np.ones(3)))
+            drawn.append(painter.with_depths(pair, self._palettes(len(pair), rng)))
+        frames, scenes = zip(*drawn, strict=True)
+        return np.concatenate(frames), np.concatenate(scenes)
+
+    def _plain(self) -> np.ndarray:
+        palette = np.zeros((len(self._rig.parts), 4, 4))
+        palette[:, 0, :3], palette[:, 1, 3], palette[:, 3] = 0.85, 2, [0.6, 0.35, 0.05, 0.05]
+        for k, part in enumerate(self._rig.objects):
+            hue = colorsys.hsv_to_rgb(k / len(self._rig.objects), 0.7, 0.85)
+            palette[len(self._rig.links) + k, 0, :3] = part.colour or hue
+        return palette
+
+    def _palettes(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        shape, links = (count, len(self._rig.parts)), len(self._rig.links)
+        palette = rng.random((*shape, 4, 4))
+        palette[..., :2, :3] = rng.beta(0.7, 0.7, (*shape, 2, 3)) * 0.9 + 0.03
+        palette[..., 0, 3] **= 3
+        palette[..., 1, 3] = rng.uniform(-0.3, 1.4, shape)
+        palette[..., 2, :] = rng.normal(size=(*shape, 4)) * rng.uniform(5, 30, (*shape, 1))
+        palette[..., 3, :] = rng.uniform([0.4, 0.05, 0, 0], [0.8, 0.5, 0.15, 0.2], (count, 1, 4))
+        # Most arms are one pale colour all over, with a few marks.
+        pale = rng.random(count) < 0.75
+        body = rng.uniform(0.45, 0.95, (count, 1, 1)) + rng.normal(0, 0.02, (count, 1, 3))
+        palette[pale, :links, 0, :3] = body[pale]
+        palette[pale, :links, 1, 3] = rng.uniform(0.6, 1.3, (pale.sum(), links))
+        return palette

@@ -1,0 +1,173 @@
+"""Policies: an estimated state from an image, an action from that state, and their files."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from sim2real_env.control import JOINT_STEP_RAD, TOOL_STEP_M, towards
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike, check_output
+from sim2real_env.photos import Photos
+from sim2real_env.policies.estimator import Estimate, Estimator
+from sim2real_env.policies.paper import PaperPose, PaperReacher
+from sim2real_env.policies.two_looks import TwoLooks
+from sim2real_env.rig import Rig, load_rig, write_table
+from sim2real_env.rig.camera import view_in
+from sim2real_env.stored import Tree, load_tree, save_tree
+from sim2real_env.training import best_device, load_weights, seeded, weights_of
+
+CONFIDENT = 0.5
+
+Observation = dict[str, np.ndarray]
+
+
+def build_estimator(architecture: str, rig: Rig, task: str, backdrop: np.ndarray) -> Estimator:
+    kinds: dict[str, type[Estimator]] = {
+        "two-looks": TwoLooks,
+        "paper": PaperReacher if task == "reach" else PaperPose,
+    }
+    if architecture not in kinds:
+        raise Sim2RealError(f"The architecture is {' or '.join(kinds)}, not {architecture!r}.")
+    model: Any = kinds[architecture](rig, task, backdrop)
+    return model.to(best_device(), memory_format=torch.channels_last)
+
+
+class Policy(ABC):
+    """`record` holds the settings that it was cloned with, and its loss curves."""
+
+    def __init__(self, estimator: Estimator, record: Tree) -> None:
+        self.estimator, self.record = estimator.eval(), record
+        self.rig, self.task = estimator.rig, estimator.task
+
+    def estimate(self, photo: np.ndarray) -> Estimate:
+        """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size."""
+        if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3:
+            raise Sim2RealError(f"A photo is (H, W, 3) uint8 RGB, not {photo.shape} {photo.dtype}.")
+        prepared = self.rig.camera.prepare(photo, self.estimator.camera.size)
+        return self.estimator.estimate(np.ascontiguousarray(prepared))
+
+    def observe(self, image: np.ndarray) -> Estimate:
+        """The state in an environment's image, which may be padded or have its channels first."""
+        if image.shape[-1] != 3:
+            image = image.transpose(1, 2, 0)
+        size = (image.shape[1], image.shape[0])
+        return self.estimate(image[view_in(size, self.rig.camera.size_within(size))])
+
+    def predict(
+        self,
+        observation: Observation,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Actions for one observation or a batch, as in stable-baselines3.
+
+        Pass the returned state back in: it holds the last good estimate, which stands while the
+        view is blocked. With no good estimate yet, the action is to hold still.
+        """
+        single = np.ndim(observation["image"]) == 3
+        batch = {
+            key: np.asarray(value)[None] if single else np.asarray(value)
+            for key, value in observation.items()
+        }
+        self._check(batch)
+        estimates = [self.observe(image) for image in batch["image"]]
+        found = np.stack([each.state for each in estimates])
+        doubtful = np.stack([each.confidence < CONFIDENT for each in estimates])
+        memory = np.full_like(found, np.nan) if state is None else state[0].copy()
+        if episode_start is not None:
+            memory[np.asarray(episode_start, bool).reshape(-1)] = np.nan
+        memory[~doubtful] = found[~doubtful]
+        actions = np.nan_to_num(self._act(batch, memory))
+        return actions[0] if single else actions, (memory,)
+
+    def _check(self, batch: Observation) -> None:
+        wanted = {"joints": len(self.rig.arm)} | (
+            {"target": len(self.rig.objects)} if self.task == "reach" else {}
+        )
+        for key, length in wanted.items():
+            if key not in batch or batch[key].shape[-1] != length:
+                raise Sim2RealError(
+                    f"This {self.task} policy needs an observation with {length} values in {key!r}. "
+                    "The environment has another task or rig."
+                )
+
+    @abstractmethod
+    def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray: ...
+
+    def save(self, path: PathLike) -> None:
+        tree = {
+            "task": self.task,
+            "rig": self.rig.to_tree(),
+            "backdrop": self.estimator.backdrop,
+            "weights": weights_of(self.estimator),
+            "record": self.record,
+        }
+        save_tree(path, "policy", tree)
+
+
+class Reacher(Policy):
+    """Brings the tool to the hover point above the target object."""
+
+    def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray:
+        targets = believed[np.arange(len(believed)), batch["target"].argmax(1)]
+        return towards(self.rig.hover_points(targets), batch["tool_position"], TOOL_STEP_M)
+
+
+class PoseImitator(Policy):
+    """Brings the arm to the pose of the demonstrator in the image."""
+
+    def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray:
+        return towards(believed, batch["joints"], JOINT_STEP_RAD)
+
+
+POLICIES: dict[str, type[Policy]] = {"reach": Reacher, "pose": PoseImitator}
+
+
+def load_policy(policy: Policy | PathLike, rig: Rig | PathLike | None = None) -> Policy:
+    """Open a policy file, which runs no code. With `rig`, refuse a policy made for another."""
+    if not isinstance(policy, Policy):
+        tree = load_tree(policy, "policy")
+        arguments = (
+            tree["record"]["architecture"],
+            Rig.from_tree(tree["rig"]),
+            tree["task"],
+            tree["backdrop"],
+        )
+        estimator = seeded(0, lambda: build_estimator(*arguments))
+        load_weights(estimator, tree["weights"])
+        policy = POLICIES[tree["task"]](estimator, tree["record"])
+    if rig is not None:
+        policy.rig.check_matches(load_rig(rig), "The policy")
+    return policy
+
+
+def predict(
+    policy: Policy | PathLike,
+    photos: PathLike,
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+) -> dict[str, Estimate]:
+    """Each photo's estimated state, by name. `out` gets them as a state table with confidences."""
+    path = None if out is None else check_output(out, overwrite)
+    policy, source = load_policy(policy), Photos.open(photos)
+    rig, images = policy.rig, source.prepared(policy.rig.camera, policy.estimator.camera.size)
+    estimates = {
+        name: policy.estimate(image)
+        for name, image in tqdm(images, "predicting", source.count, disable=None)
+    }
+    if path is not None:
+        states = np.stack([each.state for each in estimates.values()])
+        confidence = np.stack([each.confidence for each in estimates.values()])
+        if policy.task == "pose":
+            write_table(path, rig, list(estimates), joints=states, extra={"confidence": confidence})
+        else:
+            extra = {
+                f"{part.name}_confidence": confidence[:, k] for k, part in enumerate(rig.objects)
+            }
+            write_table(path, rig, list(estimates), objects=states, extra=extra)
+    return estimates

@@ -1,0 +1,181 @@
+"""The one training loop, for translators and policies alike: progress, previews and resuming."""
+
+import math
+import shutil
+import time
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.photos import write_picture
+from sim2real_env.stored import Tree, fingerprint, load_tree, save_tree
+
+SAVE_EVERY_S = 30.0
+_CURVE_POINTS = 100
+
+Curves = dict[str, list[float]]
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def half_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it; emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def seeded(seed: int, build: Callable[[], Any]) -> Any:
+    """Build networks reproducibly, without disturbing the caller's random numbers."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return build()
+
+
+def weights_of(module: nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, weights: dict[str, np.ndarray]) -> None:
+    module.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+
+
+class Job(ABC):
+    """What the loop trains. A step depends only on the weights and on the generator it is given."""
+
+    model: nn.Module
+    optimisers: list[torch.optim.Optimizer]
+
+    @abstractmethod
+    def step(self, progress: float, rng: np.random.Generator) -> dict[str, torch.Tensor]:
+        """Update the weights once, and return named losses. `progress` runs from 0 to 1."""
+
+    def rate(self, progress: float) -> float:
+        """The factor on each learning rate: a short warm-up, then a straight line down."""
+        return min(progress / 0.03 + 0.02, 1.0, (1 - progress) / 0.7 + 0.005)
+
+    def preview(self) -> np.ndarray | None:
+        return None
+
+
+def descend(
+    optimiser: torch.optim.Optimizer, loss: torch.Tensor, clip: float | None = None
+) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    if clip is not None:
+        parameters = [p for group in optimiser.param_groups for p in group["params"]]
+        nn.utils.clip_grad_norm_(parameters, clip, foreach=True)
+    optimiser.step()
+
+
+class Run:
+    """A long job's scratch folder, `OUT.resume`. Run again with the same inputs, it carries on.
+
+    Without `out`, nothing is written.
+    """
+
+    def __init__(self, out: Path | None = None, inputs: Any = None, seed: int = 0) -> None:
+        self.seed = seed
+        self._folder = self._preview = None
+        if out is not None:
+            self._folder = out.with_name(f"{out.name}.resume") / fingerprint([inputs, seed])[:16]
+            self._preview = out.with_name(f"{out.name}.preview.png")
+
+    def remember(self, name: str, compute: Callable[[], Tree]) -> Tree:
+        """A stage's result, computed unless an interrupted run left it."""
+        result = self._load(name)
+        if result is None:
+            self._save(name, result := compute())
+        return result
+
+    def show(self, picture: np.ndarray | None) -> None:
+        if self._preview is not None and picture is not None:
+            write_picture(self._preview, picture)
+
+    def finish(self) -> None:
+        """Call once the result is safely written."""
+        if self._folder is not None:
+            shutil.rmtree(self._folder.parent, ignore_errors=True)
+
+    def train(self, name: str, job: Job, steps: int) -> Curves:
+        """Train for `steps`, and return each loss's mean over a hundred equal stretches."""
+        if steps < 1:
+            raise Sim2RealError(f"The number of steps must be at least 1, not {steps}.")
+        groups = [group for each in job.optimisers for group in each.param_groups]
+        rates = [group.setdefault("initial_lr", group["lr"]) for group in groups]
+        start, curves = self._restore(name, job)
+        recent: list[torch.Tensor] = []
+        saved_at, salt = time.monotonic(), int(fingerprint(name)[:8], 16)
+        job.model.train()
+        with tqdm(
+            range(start, steps), name, steps, initial=start, disable=None, leave=False
+        ) as bar:
+            for step in bar:
+                for group, rate in zip(groups, rates, strict=True):
+                    group["lr"] = rate * job.rate(step / steps)
+                losses = job.step(step / steps, np.random.default_rng([self.seed, salt, step]))
+                recent.append(torch.stack([loss.detach().float() for loss in losses.values()]))
+                last, due = step + 1 == steps, time.monotonic() - saved_at > SAVE_EVERY_S
+                if last or due or (step + 1) % math.ceil(steps / _CURVE_POINTS) == 0:
+                    means = dict(zip(losses, torch.stack(recent).mean(0).tolist(), strict=True))
+                    recent.clear()
+                    self._check(name, step, job, means)
+                    for key, mean in means.items():
+                        curves[key].append(mean)
+                    bar.set_postfix(means, refresh=False)
+                if (last or due) and self._folder is not None:
+                    self._save(name, _state(job) | {"step": step + 1, "curves": curves})
+                    self.show(job.preview())
+                    job.model.train()
+                saved_at = time.monotonic() if due else saved_at
+        job.model.eval()
+        return dict(curves)
+
+    def _check(self, name: str, step: int, job: Job, losses: dict[str, float]) -> None:
+        sizes = torch.stack([weight.detach().sum() for weight in job.model.parameters()])
+        if not (np.isfinite(list(losses.values())).all() and sizes.isfinite().all()):
+            kept = f" The last good state is in {self._folder}." if self._folder else ""
+            raise Sim2RealError(f"Training ({name}) diverged by step {step + 1}: {losses}.{kept}")
+
+    def _restore(self, name: str, job: Job) -> tuple[int, Curves]:
+        saved = self._load(name)
+        if saved is None:
+            return 0, defaultdict(list)
+        load_weights(job.model, saved["weights"])
+        for optimiser, state in zip(job.optimisers, saved["optimisers"], strict=True):
+            tensors = {int(i): {k: torch.tensor(v) for k, v in s.items()} for i, s in state.items()}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": tensors})
+        return saved["step"], defaultdict(list, saved["curves"])
+
+    def _load(self, name: str) -> Tree | None:
+        if self._folder is None or not (self._folder / name).exists():
+            return None
+        return load_tree(self._folder / name, "checkpoint")
+
+    def _save(self, name: str, tree: Tree) -> None:
+        if self._folder is not None:
+            save_tree(self._folder / name, "checkpoint", tree)
+
+
+def _state(job: Job) -> Tree:
+    optimisers = [
+        {
+            index: {key: value.cpu().numpy() for key, value in state.items()}
+            for index, state in optimiser.state_dict()["state"].items()
+        }
+        for optimiser in job.optimisers
+    ]
+    return {"weights": weights_of(job.model), "optimisers": optimisers}

@@ -1,0 +1,112 @@
+"""The fixed background: what the camera would see with every part and shadow gone."""
+
+import cv2
+import numpy as np
+
+_MEDIAN_OF = 61
+_OUTLIER = 0.12  # a difference from the backdrop beyond this is something passing by
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most `most` evenly spaced indices."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def grown(mask: np.ndarray) -> np.ndarray:
+    """An (H, W) mask with a margin for blur and for a mesh that is a little off."""
+    side = 2 * max(1, round(mask.shape[1] / 130)) + 1
+    return cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
+
+
+def _fill_unseen(backdrop: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+    image = backdrop.clip(0, 255).round().astype(np.uint8)
+    return cv2.inpaint(image, unseen.astype(np.uint8), 3, cv2.INPAINT_TELEA)
+
+
+def median_backdrop(photos: np.ndarray, covered: np.ndarray | None = None) -> np.ndarray:
+    """Each pixel's median over the (N, H, W, 3) photos in which it is not `covered`."""
+    chosen = spread(len(photos), _MEDIAN_OF)
+    values = photos[chosen].astype(np.int16)
+    hidden = np.zeros(values.shape[:3], bool) if covered is None else covered[chosen]
+    values[hidden] = 256
+    values.sort(axis=0, kind="stable")
+    seen = (~hidden).sum(0)
+    median = np.take_along_axis(values, (np.maximum(seen - 1, 0) // 2)[None, ..., None], 0)[0]
+    return _fill_unseen(median, seen == 0)
+
+
+def exposure(photo: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The (3,) gain from `expected` to `photo`, judged by the majority of their pixels."""
+    step = max(1, photo.shape[1] // 48)
+    seen, model = (
+        image[::step, ::step].reshape(-1, 3).astype(np.float32) for image in (photo, expected)
+    )
+    usable = (model.min(1) > 20) & (np.maximum(model, seen).max(1) < 250)
+    if usable.sum() < 30:
+        return np.ones(3, np.float32)
+    ratios = np.sort(seen[usable] / model[usable], axis=0)
+    return ratios[len(ratios) // 3 : -len(ratios) // 3].mean(0).clip(0.2, 5)
+
+
+def explain(
+    cues: np.ndarray, darkening: np.ndarray, usable: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Regress how (N, P, C) pixels darken on their (N, P, F) cues, with an offset for each pixel.
+
+    Returns the (F, C) weights, none negative, and the sum of squares that they explain.
+    """
+    from scipy.optimize import nnls
+
+    weight = usable[..., None].astype(np.float32)
+    centred = (cues - (cues * weight).sum(0) / np.maximum(weight.sum(0), 1)) * weight
+    flat = centred.reshape(-1, cues.shape[-1])
+    gram = (flat.T @ flat).astype(float) + 1e-3 * np.eye(flat.shape[1])
+    moments = (flat.T @ darkening.reshape(len(flat), -1)).astype(float)
+    root = np.linalg.cholesky(gram)
+    weights = np.stack([nnls(root.T, side)[0] for side in np.linalg.solve(root, moments).T], 1)
+    return weights, float((weights * moments).sum())
+
+
+def fit_backdrop(
+    photos: np.ndarray, shown: np.ndarray, floor_cues: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The backdrop, the floor's tint under each cue, and each photo's (3,) exposure.
+
+    `shown` is (N, H, W), true on parts; `floor_cues` is (N, H, W, 3) uint8.
+    """
+    near = np.stack([grown(mask) for mask in shown])
+    backdrop = median_backdrop(photos, near & ~near.all(0) | shown)
+    tint = np.zeros((floor_cues.shape[-1], 3), np.float32)
+    some = np.ix_(
+        spread(len(photos), 100), *(np.arange(0, n, 1 + n // 120) for n in shown.shape[1:])
+    )
+    for _ in range(2):
+        exposures = np.stack(
+            [
+                exposure(p, backdrop * (1 - cues @ (tint / 255)))
+                for p, cues in zip(photos, floor_cues, strict=True)
+            ]
+        )
+        exposures /= exposures.mean(0)
+        ratio = photos[some] / exposures[some[0]] / np.maximum(backdrop[some[1][0], some[2][0]], 8)
+        count = len(ratio)
+        tint = explain(
+            floor_cues[some].reshape(count, -1, 3) / np.float32(255),
+            (1 - ratio).clip(-0.3, 0.8).reshape(count, -1, 3),
+            ~near[some].reshape(count, -1),
+        )[0].astype(np.float32)
+        tint /= max(1.0, float(tint.sum(0).max()) / 0.95)
+        total, weights = np.zeros(backdrop.shape, np.float32), np.zeros(backdrop.shape, np.float32)
+        for index, photo in enumerate(photos):
+            gain = exposures[index] * (1 - floor_cues[index] @ (tint / 255))
+            miss = (photo - gain * backdrop) / (255 * _OUTLIER)
+            trust = (
+                np.where(near[index], 1e-3, 1)
+                * ~shown[index]
+                / (1 + np.einsum("yxc,yxc->yx", miss, miss)) ** 2
+            )
+            weight = trust.astype(np.float32)[..., None] * gain
+            total += weight * photo
+            weights += weight * gain
+        backdrop = _fill_unseen(total / np.maximum(weights, 1e-20), shown.all(0))
+    return backdrop, tint, exposures

@@ -1,0 +1,230 @@
+"""Fitting textures and light to photos whose states are known, or believed."""
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.photos import contact_sheet
+from sim2real_env.render import Lamp, Look, Painter, Shading
+from sim2real_env.render.painter import MAX_BLUR
+from sim2real_env.render.shading import FLOOR_CUES, SURFACE_CUES
+from sim2real_env.rig import Rig, States
+from sim2real_env.rig.surface import TEXTURE_SIZE
+from sim2real_env.training import Job, best_device, descend, half_precision, seeded
+from sim2real_env.translate.backdrop import fit_backdrop, spread
+from sim2real_env.translate.losses import omega, unprojection_consistency
+from sim2real_env.translate.textures import NeuralTexture, perceptron, project
+
+_PATCH = 10  # a patch's side; its rim only feeds the blur
+_PATCHES = 256
+_MOST_PART_PIXELS = 8_000_000
+_FREQUENCIES = 96
+_CONSISTENCY_WEIGHT, _REALISM_WEIGHT = 1e-4, 4e-4
+
+
+class Appearance(nn.Module):
+    """What `paint.frag` computes, in a form that can learn.
+
+    A texture reads the 3-D point that a (u, v) names rather than the (u, v) itself, so that it has
+    no seams and its detail is even across the atlas.
+    """
+
+    def __init__(self, pixel_m: list[float]) -> None:
+        """`pixel_m` is the size of a pixel on each part, which bounds the detail to be had."""
+        super().__init__()
+        self.textures = nn.ModuleList()
+        for size in pixel_m:
+            cycles = torch.linspace(0.02, 1, _FREQUENCIES) ** 2 * 0.4 / size
+            directions = functional.normalize(torch.randn(3, _FREQUENCIES), dim=0)
+            self.textures.append(NeuralTexture(directions * cycles, (64, 64), channels=4))
+        self.light = perceptron(SURFACE_CUES + 4, 16, 16, 8)
+        for parameter in self.light[-1].parameters():
+            nn.init.zeros_(parameter)
+        self.focus = nn.Parameter(torch.zeros(()))
+
+    @property
+    def blur(self) -> Tensor:
+        return MAX_BLUR * self.focus.sigmoid()
+
+    def forward(self, points: Tensor, labels: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
+        """Each pixel's texture colour, and its colour once lit."""
+        with half_precision(points.device):
+            texels = project(self.textures, points, labels - 1)
+        lit = self.light(torch.cat([cues, 2 * texels - 1], 1))
+        return texels[:, :3], texels[:, :3] * (1 + lit[:, :3]) + lit[:, 4:7]
+
+
+class PairedFit(Job):
+    """Trains an `Appearance` on patches of the photos. The backdrop is solved for at the start."""
+
+    model: Appearance
+
+    def __init__(
+        self,
+        rig: Rig,
+        photos: np.ndarray,
+        states: States,
+        lamp: Lamp,
+        seed: int = 0,
+        start: Appearance | None = None,
+    ) -> None:
+        self.rig, self.lamp, self.device = rig, lamp, best_device()
+        self._photos, self._poses = photos, rig.poses(states)
+        self._atlases: dict[tuple[int, int], tuple[Tensor, np.ndarray, np.ndarray]] = {}
+        self._gather()
+        self.model = (start or seeded(seed, lambda: Appearance(self._pixel_m))).to(self.device)
+        self.optimisers = [
+            torch.optim.AdamW(self.model.parameters(), 8e-3, (0.9, 0.99), 1e-12, 0.02, fused=True)
+        ]
+
+    def _gather(self) -> None:
+        """Draw every photo's scene once, and keep what the pixels that show a part need."""
+        photos, (count, height, width, _) = self._photos, self._photos.shape
+        shading = Shading(self.rig, (width, height), self.lamp)
+        camera = shading.renderer.camera
+        labels = np.stack([shading.renderer.labels(poses[None])[0] for poses in self._poses])
+        if not labels.any():
+            raise Sim2RealError("The camera sees no part in any photo. Check its pose in the rig.")
+        kept = spread(count, max(1, count * _MOST_PART_PIXELS // np.count_nonzero(labels)))
+        floor = np.empty((count, height, width, FLOOR_CUES), np.uint8)
+        points, uvd, cues = [], [], []
+        for index, poses in enumerate(self._poses):
+            scene, surface, on_floor = (each[0] for each in shading.cues(poses[None]))
+            floor[index] = on_floor * 255 + 0.5
+            if index in kept:
+                shown = labels[index] > 0
+                pose = poses[labels[index][shown] - 1]
+                offsets = (
+                    camera.position + camera.pixel_rays[shown] * scene[shown, 3:] - pose[:, :3, 3]
+                )
+                points.append(np.einsum("pa,pab->pb", offsets, pose[:, :3, :3]).astype(np.float32))
+                uvd.append(scene[shown][:, [0, 1, 3]])
+                cues.append(np.nan_to_num(surface[shown]).astype(np.float16))
+        self.backdrop, self.floor_tint, self.exposures = fit_backdrop(photos, labels > 0, floor)
+
+        labels, places = labels[kept], np.flatnonzero(labels[kept])
+        rows = np.zeros(labels.size, np.int32)
+        rows[places] = np.arange(1, len(places) + 1)
+        uv, depths = np.split(np.concatenate(uvd), [2], axis=1)
+        pixel_labels = labels.ravel()[places]
+        by_part = [
+            np.flatnonzero(pixel_labels == label + 1) for label in range(len(self.rig.parts))
+        ]
+        self._pixel_m = [
+            float(np.percentile(depths[own] if len(own) else depths, 20)) / camera.focal_px
+            for own in by_part
+        ]
+        all_points = np.concatenate(points)
+        self._seen = [all_points[own[spread(len(own), 40_000)]] for own in by_part]
+        self._places = [places[own] for own in by_part if len(own)]
+        arrays = {
+            "rows": rows,
+            "photo": photos[kept].reshape(-1, 3),
+            "floor": floor[kept].reshape(-1, FLOOR_CUES),
+            "backdrop": self.backdrop.reshape(-1, 3) / np.float32(255),
+            "tint": self.floor_tint / 255,
+            "exposure": self.exposures[kept],
+            "points": all_points,
+            "uvl": np.column_stack([uv, pixel_labels]),
+            "cues": np.concatenate(cues),
+        }
+        self._data = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
+
+    def _patches(self, rng: np.random.Generator) -> Tensor:
+        """(patches, side, side) flat pixel numbers. Small parts get more than their share."""
+        height, width = self._photos.shape[1:3]
+        shares = np.sqrt([len(places) for places in self._places])
+        counts = rng.multinomial(_PATCHES, shares / shares.sum())
+        centres = np.concatenate(
+            [rng.choice(p, n) for p, n in zip(self._places, counts, strict=True)]
+        )
+        frame, y, x = np.unravel_index(centres, (len(self._photos), height, width))
+        offsets = np.arange(_PATCH) - rng.integers(1, _PATCH - 1, (2, _PATCHES, 1))
+        ys, xs = (
+            (y[:, None] + offsets[0]).clip(0, height - 1),
+            (x[:, None] + offsets[1]).clip(0, width - 1),
+        )
+        flat = (frame[:, None, None] * height + ys[:, :, None]) * width + xs[:, None]
+        return torch.from_numpy(flat).to(self.device)
+
+    def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
+        data, pixels = self._data, self._patches(rng)
+        area = len(data["backdrop"])
+        rows = data["rows"][pixels].flatten()
+        shown = rows.nonzero()[:, 0]
+        rows = rows[shown] - 1
+        uvl = data["uvl"][rows]
+        texture, lit = self.model(
+            data["points"][rows], uvl[:, 2].long(), data["cues"][rows].float()
+        )
+
+        layer = lit.new_zeros(pixels.numel(), 4).index_copy(
+            0, shown, functional.pad(lit, (0, 1), value=1)
+        )
+        layer, blur = layer.view(*pixels.shape, 4), self.model.blur
+        layer = torch.lerp(layer[:, 1:-1], (layer[:, 2:] + layer[:, :-2]) / 2, blur)
+        layer = torch.lerp(layer[:, :, 1:-1], (layer[:, :, 2:] + layer[:, :, :-2]) / 2, blur)
+        inner = pixels[:, 1:-1, 1:-1]
+        behind = data["backdrop"][inner % area] * (1 - data["floor"][inner].float() @ data["tint"])
+        fake = (layer[..., :3] + (1 - layer[..., 3:]) * behind) * data["exposure"][inner // area]
+        some = slice(None, None, 3)  # the two regularisers do as well on fewer pixels
+        losses = {
+            "photo": functional.huber_loss(fake, data["photo"][inner] / 255, delta=0.1),
+            "consistency": unprojection_consistency(
+                lit[some], uvl[some], pixels.flatten()[shown[some]] // area, size=32
+            ),
+            "realism": omega(texture[some], lit[some]),
+        }
+        regularisers = (
+            _CONSISTENCY_WEIGHT * losses["consistency"] + _REALISM_WEIGHT * losses["realism"]
+        )
+        descend(self.optimisers[0], losses["photo"] + regularisers)
+        return losses
+
+    def _atlas(self, index: int, size: int) -> tuple[Tensor, np.ndarray, np.ndarray]:
+        """A part's texel points, which texels are on it, and how well the photos show each."""
+        if (index, size) not in self._atlases:
+            points, inside = self.rig.parts[index].surface.texel_points(size)
+            reach = 6 * self._pixel_m[index]
+            distance = KDTree(self._seen[index]).query(points, distance_upper_bound=reach)[0]
+            seen = np.clip(1.5 - 1.5 * distance / reach, 0, 1)
+            self._atlases[index, size] = torch.from_numpy(points).to(self.device), inside, seen
+        return self._atlases[index, size]
+
+    def coverage(self) -> np.ndarray:
+        """(parts, T, T) uint8: 0 off the surface, 1 where no photo shows it, 2 where one does."""
+        atlases = [self._atlas(index, TEXTURE_SIZE) for index in range(len(self.rig.parts))]
+        return np.stack([inside * (1 + (seen > 0.5)) for _, inside, seen in atlases]).astype(
+            np.uint8
+        )[:, ::2, ::2]
+
+    @torch.no_grad()
+    def look(self, size: int = TEXTURE_SIZE) -> Look:
+        """Bake the textures. Surface that no photo shows takes the mean colour of what does."""
+        atlases = [self._atlas(index, size) for index in range(len(self.rig.parts))]
+        baked = np.stack(
+            [t(a[0]).cpu().numpy() for t, a in zip(self.model.textures, atlases, strict=True)]
+        )
+        seen = np.stack([atlas[2] for atlas in atlases])[..., None].astype(np.float32)
+        sums, weights = (baked * seen).sum((1, 2)), seen.sum((1, 2))
+        links = slice(len(self.rig.links))
+        usual = (sums[links].sum(0) + 0.6) / (weights[links].sum() + 1)
+        baked = seen * baked + (1 - seen) * ((sums + usual) / (weights + 1))[:, None, None]
+        light = [
+            [layer.weight.cpu().numpy().copy(), layer.bias.cpu().numpy().copy()]
+            for layer in self.model.light
+            if isinstance(layer, nn.Linear)
+        ]
+        textures = (255 * baked).round().astype(np.uint8)
+        return Look(
+            self.backdrop, self.lamp, self.floor_tint, float(self.model.blur), textures, light
+        )
+
+    def preview(self) -> np.ndarray:
+        """Photos over their fakes."""
+        chosen = spread(len(self._photos), 4)
+        painter = Painter(self.rig, self.look(TEXTURE_SIZE // 2), self.backdrop.shape[1::-1])
+        return contact_sheet([self._photos[chosen], painter(self._poses[chosen])])

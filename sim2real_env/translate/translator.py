@@ -1,0 +1,156 @@
+"""Frozen translators, and their files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike
+from sim2real_env.render import Lamp, Look, Painter, Renderer
+from sim2real_env.render.scenes import Poses
+from sim2real_env.rig import Rig
+from sim2real_env.rig.camera import Size, pad, resize, view_in
+from sim2real_env.stored import Tree, load_tree, save_tree
+
+FakeCamera = Callable[[Poses], np.ndarray]
+"""States or poses to (N, H, W, 3) uint8 RGB frames."""
+
+
+class Translator(ABC):
+    """Stateless and deterministic. `record` tells how the fit went, for the report."""
+
+    def __init__(self, rig: Rig | None, record: Tree) -> None:
+        self._rig, self.record = rig, record
+
+    @property
+    def rig(self) -> Rig:
+        """The rig that it was fitted on, with the triangles and UV layout of that day."""
+        if self._rig is None:
+            raise Sim2RealError(
+                "This translator was fitted on a folder of scenes and has no rig, so it can only "
+                "translate scenes like those."
+            )
+        return self._rig
+
+    @property
+    def has_rig(self) -> bool:
+        return self._rig is not None
+
+    def adopt(self, rig: Rig) -> Rig:
+        """`rig` in this translator's UV layout, or an error that names how the two differ."""
+        self.rig.check_matches(rig, "The translator")
+        return rig.with_surfaces([part.surface for part in self.rig.parts])
+
+    def translate(self, scenes: np.ndarray) -> np.ndarray:
+        """(N, H, W, 3) UVL scenes, or one, to uint8 RGB of the same shape."""
+        if scenes.ndim not in (3, 4) or scenes.shape[-1] != 3 or not np.isfinite(scenes).all():
+            raise Sim2RealError(f"A scene is a finite (H, W, 3) array; this is {scenes.shape}.")
+        batch = np.asarray(scenes, np.float32).reshape(-1, *scenes.shape[-3:])
+        size = (batch.shape[2], batch.shape[1])
+        if self._rig is not None:
+            labels = batch[..., 2]
+            if labels.min() < 0 or labels.max() > len(self._rig.parts) or (labels % 1).any():
+                raise Sim2RealError(
+                    f"This translator knows the whole labels 0 to {len(self._rig.parts)}; the scene "
+                    f"has {np.unique(labels)[-5:].tolist()} among others."
+                )
+            batch = batch[:, *view_in(size, self._rig.camera.size_within(size))]
+        return pad(self._translate(batch), size).reshape(scenes.shape)
+
+    def camera(self, size: Size | None = None) -> FakeCamera:
+        """Fake photos straight from states, by default at the size of the rig's camera."""
+        renderer = Renderer(self.rig, size)
+        return lambda poses: self.translate(renderer.scenes(poses))
+
+    def still_camera(self, size: Size | None = None) -> FakeCamera:
+        """Like `camera`, with the best picture that more time can buy."""
+        return self.camera(size)
+
+    def save(self, path: PathLike) -> None:
+        rig = self._rig and self._rig.to_tree()
+        save_tree(path, "translator", {"rig": rig, "record": self.record, **self._to_tree()})
+
+    @abstractmethod
+    def _translate(self, scenes: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def _to_tree(self) -> Tree: ...
+
+
+class TextureTranslator(Translator):
+    """The default method: baked textures, a light network and cast shadows."""
+
+    def __init__(self, rig: Rig, look: Look, record: Tree) -> None:
+        super().__init__(rig, record)
+        self.look = look
+
+    @property
+    def size(self) -> Size:
+        """The size of the photos that it was fitted on. It has no finer detail than that."""
+        return self.look.backdrop.shape[1], self.look.backdrop.shape[0]
+
+    def camera(self, size: Size | None = None) -> FakeCamera:
+        return self._camera(size, Painter.__call__)
+
+    def still_camera(self, size: Size | None = None) -> FakeCamera:
+        return self._camera(size, Painter.smooth)
+
+    def _camera(
+        self, size: Size | None, paint: Callable[[Painter, Poses], np.ndarray]
+    ) -> FakeCamera:
+        size = size or self.rig.camera.size
+        view = self.rig.camera.size_within(size)
+        if view[0] <= self.size[0]:
+            painter = Painter(self.rig, self.look, size)
+            return lambda poses: paint(painter, poses)
+        painter = Painter(self.rig, self.look, self.size)
+        return lambda poses: pad(np.stack([resize(f, view) for f in paint(painter, poses)]), size)
+
+    def _translate(self, scenes: np.ndarray) -> np.ndarray:
+        """UVL alone says nothing of normals or shadows, so this is projection under even light."""
+        textures = self.look.textures
+        assert textures is not None
+        side = textures.shape[1]
+        atlas = np.ascontiguousarray(textures[..., :3]).reshape(-1, side, 3)
+        backdrop = resize(self.look.backdrop, (scenes.shape[2], scenes.shape[1]))
+        frames = []
+        for scene in scenes:
+            u, v = np.clip(scene[..., :2] * side - 0.5, 0, side - 1).transpose(2, 0, 1)
+            frame = backdrop.copy()
+            for label in np.unique(scene[..., 2]).astype(int):
+                if label:
+                    texture = atlas[(label - 1) * side : label * side]
+                    shown = scene[..., 2] == label
+                    frame[shown] = cv2.remap(texture, u, v, cv2.INTER_LINEAR)[shown]
+            frames.append(frame)
+        return np.stack(frames)
+
+    def swapped(self, first: str, second: str) -> "TextureTranslator":
+        """A copy in which two parts wear each other's texture."""
+        names = [part.name for part in self.rig.parts]
+        if not {first, second} <= set(names):
+            raise Sim2RealError(f"The parts are {', '.join(names)}.")
+        assert self.look.textures is not None
+        textures, pair = self.look.textures.copy(), [names.index(first), names.index(second)]
+        textures[pair] = textures[pair[::-1]]
+        return TextureTranslator(self.rig, replace(self.look, textures=textures), self.record)
+
+    def _to_tree(self) -> Tree:
+        return {"method": "texture", "look": vars(self.look) | {"lamp": vars(self.look.lamp)}}
+
+
+def load_translator(translator: Translator | PathLike) -> Translator:
+    """Open a translator file, which runs no code. A `Translator` passes through."""
+    if isinstance(translator, Translator):
+        return translator
+    tree = load_tree(translator, "translator")
+    rig = tree["rig"] and Rig.from_tree(tree["rig"])
+    if tree["method"] == "texture":
+        look = Look(**tree["look"] | {"lamp": Lamp(**tree["look"]["lamp"])})
+        return TextureTranslator(rig, look, tree["record"])
+    from sim2real_env.translate.unpaired import NetworkTranslator
+
+    return NetworkTranslator.from_tree(rig, tree)
