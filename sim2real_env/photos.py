@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -63,6 +63,7 @@ class Photos:
     files: list[Path] | None  # None for a video
     count: int
     frames_per_second: float | None = None
+    kept_frames: frozenset[int] | None = None
 
     @classmethod
     def open(cls, source: PathLike) -> "Photos":
@@ -91,7 +92,8 @@ class Photos:
                 found, frame = video.read()
                 if not found:
                     return
-                yield f"{index:06d}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+                if self.kept_frames is None or index in self.kept_frames:
+                    yield f"{index:06d}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
         finally:
             video.release()
 
@@ -103,13 +105,21 @@ class Photos:
                 camera.prepare(image, size, str(self.path / name if self.files else self.path)),
             )
 
-    def load(self, camera: Camera, size: Size) -> tuple[list[str], np.ndarray]:
-        """All names, and an (N, H, W, 3) uint8 RGB array."""
+    def thinned(self, most: int) -> "Photos":
+        """At most `most` of them, evenly spaced."""
         if self.count > MAX_PHOTOS:
             raise Sim2RealError(
                 f"{self.path} has {self.count:,} frames; the limit is {MAX_PHOTOS:,}."
             )
-        names, images = zip(*self.prepared(camera, size), strict=True)
+        if self.count <= most:
+            return self
+        kept = np.linspace(0, self.count - 1, most).round().astype(int).tolist()
+        files = self.files and [self.files[index] for index in kept]
+        return replace(self, files=files, count=most, kept_frames=frozenset(kept))
+
+    def load(self, camera: Camera, size: Size, most: int) -> tuple[list[str], np.ndarray]:
+        """The names, and an (N, H, W, 3) uint8 RGB array, of at most `most` photos."""
+        names, images = zip(*self.thinned(most).prepared(camera, size), strict=True)
         return list(names), np.stack(images)
 
 

@@ -101,9 +101,15 @@ class Run:
             self._save(name, result := compute())
         return result
 
-    def show(self, picture: np.ndarray | None) -> None:
+    def seed_for(self, name: str) -> int:
+        """A seed of its own for each stage."""
+        return int(fingerprint([self.seed, name])[:8], 16)
+
+    def show(self, picture: np.ndarray | None) -> Path | None:
+        """Write `OUT.preview.png`, and return its path."""
         if self._preview is not None and picture is not None:
             write_picture(self._preview, picture)
+        return self._preview
 
     def finish(self) -> None:
         """Call once the result is safely written."""
@@ -118,7 +124,7 @@ class Run:
         rates = [group.setdefault("initial_lr", group["lr"]) for group in groups]
         start, curves = self._restore(name, job)
         recent: list[torch.Tensor] = []
-        saved_at, salt = time.monotonic(), int(fingerprint(name)[:8], 16)
+        saved_at, seed = time.monotonic(), self.seed_for(name)
         job.model.train()
         with tqdm(
             range(start, steps), name, steps, initial=start, disable=None, leave=False
@@ -126,7 +132,7 @@ class Run:
             for step in bar:
                 for group, rate in zip(groups, rates, strict=True):
                     group["lr"] = rate * job.rate(step / steps)
-                losses = job.step(step / steps, np.random.default_rng([self.seed, salt, step]))
+                losses = job.step(step / steps, np.random.default_rng([seed, step]))
                 recent.append(torch.stack([loss.detach().float() for loss in losses.values()]))
                 last, due = step + 1 == steps, time.monotonic() - saved_at > SAVE_EVERY_S
                 if last or due or (step + 1) % math.ceil(steps / _CURVE_POINTS) == 0:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sim2real_env.control import Controls, Task
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import Photos, contact_sheet
@@ -25,7 +26,6 @@ MAX_PIXELS = 400 * 300
 STEPS = {"reach": 5000, "pose": 8000}
 _NEW_FRAMES_A_STEP = 2
 
-Task = Literal["reach", "pose"]
 LookName = Literal["translated", "randomised", "plain"]
 Architecture = Literal["two-looks", "paper"]
 
@@ -84,10 +84,7 @@ def train(
     else from the median of `photos`.
     """
     started, rig = time.monotonic(), load_rig(rig)
-    if task not in POLICIES:
-        raise Sim2RealError(f"The task is reach or pose, not {task!r}.")
-    if task == "reach" and not rig.objects:
-        raise Sim2RealError("A reacher needs objects, and this rig has none.")
+    Controls(rig, task)  # refuses a task that the rig cannot do
     path = None if out is None else check_output(out, overwrite)
     fitted = None if translator is None else load_translator(translator)
     rig = rig if fitted is None else fitted.adopt(rig)
@@ -122,7 +119,7 @@ def _source(
         backdrop = Translated(translator).backdrop
     elif photos is not None:
         size = rig.camera.size_of_at_most(MAX_PIXELS)
-        backdrop = median_backdrop(Photos.open(photos).load(rig.camera, size)[1])
+        backdrop = median_backdrop(Photos.open(photos).load(rig.camera, size, most=61)[1])
     elif look == "randomised":
         raise Sim2RealError("The randomised look needs a backdrop: give a translator, or photos.")
     return Painted(rig, backdrop, random=look == "randomised")

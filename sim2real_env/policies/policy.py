@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from sim2real_env.control import JOINT_STEP_RAD, TOOL_STEP_M, towards
+from sim2real_env.control import JOINT_STEP_RAD, TOOL_STEP_M, Observation, towards
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import Photos
@@ -20,8 +20,6 @@ from sim2real_env.stored import Tree, load_tree, save_tree
 from sim2real_env.training import best_device, load_weights, seeded, weights_of
 
 CONFIDENT = 0.5
-
-Observation = dict[str, np.ndarray]
 
 
 def build_estimator(architecture: str, rig: Rig, task: str, backdrop: np.ndarray) -> Estimator:

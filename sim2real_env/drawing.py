@@ -1,0 +1,101 @@
+"""Outlines and captions on RGB pictures, and videos of them."""
+
+import os
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import atomic
+
+
+def outline(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A copy of the image with a green line around each label."""
+    width = 2 + image.shape[1] // 1000
+    edges = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((width, width), np.uint8)) > 0
+    return np.where(edges[..., None], np.array([40, 255, 60], np.uint8), image)
+
+
+def caption(image: np.ndarray, text: str, at: np.ndarray | tuple[float, float] = (4, 14)) -> None:
+    """White text with a dark edge, drawn in place."""
+    scale, (x, y) = max(0.4, image.shape[1] / 1200), np.clip(at, -9999, 9999).astype(int).tolist()
+    for offset, shade in ((1, 0), (0, 255)):
+        place = (x + offset, y + offset)
+        cv2.putText(
+            image, text, place, cv2.FONT_HERSHEY_SIMPLEX, scale, (shade,) * 3, 1, cv2.LINE_AA
+        )
+
+
+def heat(image: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
+    """The image dimmed, with an (h, w) heatmap glowing over it."""
+    glow = cv2.resize(
+        heatmap / (heatmap.max() + 1e-9), image.shape[1::-1], interpolation=cv2.INTER_CUBIC
+    )
+    colours = cv2.applyColorMap(
+        (255 * glow.clip(0, 1) ** 0.5).astype(np.uint8), cv2.COLORMAP_INFERNO
+    )
+    return cv2.addWeighted(image, 0.45, np.ascontiguousarray(colours[..., ::-1]), 0.9, 0)
+
+
+class VideoFile(AbstractContextManager["VideoFile"]):
+    """Frames written so far are kept even if the program ends in an error."""
+
+    def __init__(self, path: Path, frames_per_second: float) -> None:
+        if path.suffix.lower() not in (".mp4", ".avi", ".mkv", ".mov"):
+            raise Sim2RealError(f"{path} must end in .mp4, .avi, .mkv or .mov.")
+        self._path, self._rate = path, frames_per_second
+        self._output = atomic(path)
+        self._writer: cv2.VideoWriter | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def write(self, image: np.ndarray) -> None:
+        if self._writer is None:
+            codec = cv2.VideoWriter.fourcc(*"mp4v")
+            partial = str(self._output.__enter__())
+            writer = cv2.VideoWriter(partial, codec, self._rate, image.shape[1::-1])
+            if not writer.isOpened():
+                raise Sim2RealError(f"Cannot write the video {self._path}.")
+            self._writer = writer
+        self._writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+
+    def __exit__(self, *_: object) -> None:
+        if self._writer is not None:
+            self._writer.release()
+            self._output.__exit__(None, None, None)
+
+
+class Window:
+    """A window on the user's screen."""
+
+    def __init__(self, title: str) -> None:
+        if not self.possible():
+            raise Sim2RealError("There is no screen to show a window on (DISPLAY is not set).")
+        self._title, self._open = title, False
+
+    @staticmethod
+    def possible() -> bool:
+        """OpenCV aborts the whole process when it finds no screen, so ask first."""
+        return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+
+    def show(self, image: np.ndarray, wait_ms: int = 1) -> str:
+        """Returns the key that was pressed, if any; Escape reads as "q"."""
+        cv2.imshow(self._title, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+        self._open = True
+        key = cv2.waitKey(wait_ms)
+        return "" if key < 0 else "q" if key == 27 else chr(key & 0xFF)
+
+    def close(self) -> None:
+        if self._open:
+            cv2.destroyWindow(self._title)
+            self._open = False
+
+
+def scene_picture(scenes: np.ndarray, labels: int) -> np.ndarray:
+    """UVL in false colour: red is u, green is v and blue is the label."""
+    return (scenes * [255, 255, 255 / labels]).astype(np.uint8)

@@ -1,0 +1,177 @@
+"""A rig's arm, table and objects in a PyBullet client of their own."""
+
+import functools
+import os
+import weakref
+from typing import Any
+
+import cv2
+import numpy as np
+
+from sim2real_env.control import CONTROL_HZ
+from sim2real_env.rig import Part, Rig, States
+
+_SUBSTEPS = 6
+_MARGIN_M = 0.001  # Bullet grows every hull by this much
+_PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
+
+
+@functools.cache
+def bullet() -> Any:
+    """PyBullet, imported without the banner that its C code prints."""
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+            import pybullet
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+    return pybullet
+
+
+def _quaternion(pose: np.ndarray) -> list[float]:
+    turn = cv2.Rodrigues(np.ascontiguousarray(pose[:3, :3]))[0].ravel()
+    angle = np.linalg.norm(turn)
+    return [*(turn * np.sinc(angle / (2 * np.pi)) / 2), np.cos(angle / 2)]
+
+
+class World:
+    """Shapes collide as their convex hulls. An object sleeps until something touches it."""
+
+    def __init__(self, rig: Rig, objects: bool = True) -> None:
+        self.rig, self.api = rig, bullet()
+        client = self.api.connect(self.api.DIRECT)
+        self.client = {"physicsClientId": client}
+        self.close = weakref.finalize(self, self.api.disconnect, client)
+        self.api.setGravity(0, 0, -9.81, **self.client)
+        self.api.setPhysicsEngineParameter(
+            fixedTimeStep=1 / CONTROL_HZ,
+            numSubSteps=_SUBSTEPS,
+            deterministicOverlappingPairs=1,
+            **self.client,
+        )
+        half = [*np.maximum(np.ptp(rig.table, axis=0) / 2, 0.01), 0.1]
+        slab = self.api.createCollisionShape(self.api.GEOM_BOX, halfExtents=half, **self.client)
+        self.table = self._body(0, slab, [*rig.table.mean(0), -0.1 - _MARGIN_M])
+        self.arm = self._build_arm()
+        self.objects = [
+            self._body(p.mass_kg, self._hull(p, p.centre), [0, 0, -9])
+            for p in rig.objects
+            if objects
+        ]
+        self._forces = (rig.arm.efforts * _PEAK_EFFORT).tolist()
+        self._untouched = self.api.saveState(**self.client)
+
+    def _hull(self, part: Part, origin: np.ndarray | float = 0.0) -> int:
+        points = np.unique(part.surface.vertices - origin, axis=0)
+        directions = np.random.default_rng(0).normal(size=(3, 400))
+        outermost = points[np.unique((points @ directions).argmax(0))]
+        return self.api.createCollisionShape(
+            self.api.GEOM_MESH, vertices=outermost.tolist(), **self.client
+        )
+
+    def _body(self, mass_kg: float, shape: int, position: list[float]) -> int:
+        return self.api.createMultiBody(
+            mass_kg, shape, basePosition=position, useMaximalCoordinates=True, **self.client
+        )
+
+    def _build_arm(self) -> int:
+        """A chain of bare moving links, each carrying its parts on fixed joints."""
+        api, arm, links = self.api, self.rig.arm, self.rig.links
+        count, shares = (
+            len(arm),
+            np.bincount([link.frame for link in links], minlength=len(arm) + 1),
+        )
+        masses = np.maximum(np.append(1, arm.masses_kg), 0.2)
+        origins = [*arm.origins, *[np.eye(4)] * len(links)]
+        body = api.createMultiBody(
+            0,
+            linkMasses=[
+                *(0.05 * masses[1:]),
+                *(0.95 * masses[link.frame] / shares[link.frame] for link in links),
+            ],
+            linkCollisionShapeIndices=[-1] * count + [self._hull(link) for link in links],
+            linkVisualShapeIndices=[-1] * len(origins),
+            linkPositions=[origin[:3, 3].tolist() for origin in origins],
+            linkOrientations=[_quaternion(origin) for origin in origins],
+            linkInertialFramePositions=[[0, 0, 0]] * count
+            + [link.centre.tolist() for link in links],
+            linkInertialFrameOrientations=[[0, 0, 0, 1]] * len(origins),
+            linkParentIndices=[*range(count), *(link.frame for link in links)],
+            linkJointTypes=[
+                api.JOINT_PRISMATIC if slides else api.JOINT_REVOLUTE for slides in arm.prismatic
+            ]
+            + [api.JOINT_FIXED] * len(links),
+            linkJointAxis=[*arm.axes.tolist(), *[[0, 0, 1]] * len(links)],
+            **self.client,
+        )
+        # Bullet renumbers links depth first, but names each after its place in the lists above.
+        given = [int(api.getJointInfo(body, i, **self.client)[12][4:]) for i in range(len(origins))]
+        self.joint_ids, self.link_ids = (
+            ids.tolist() for ids in np.split(np.argsort(given), [count])
+        )
+        for link, index in zip(links, self.link_ids, strict=True):
+            if link.frame < 2:  # these stand on the table
+                api.setCollisionFilterPair(body, self.table, index, -1, 0, **self.client)
+        return body
+
+    def reset(self, state: States) -> None:
+        """Forget all that happened, and stand everything still at one state."""
+        self.api.restoreState(self._untouched, **self.client)
+        self.place_arm(state.joints[0])
+        self.place_objects(state.objects[0])
+
+    def place_arm(self, joints: np.ndarray) -> None:
+        for index, position in zip(self.joint_ids, joints.tolist(), strict=True):
+            self.api.resetJointState(self.arm, index, position, 0, **self.client)
+
+    def place_objects(self, objects: np.ndarray) -> None:
+        """Absent objects are put far below the table."""
+        api = self.api
+        for k, body in enumerate(self.objects):
+            x, y, yaw = np.nan_to_num(objects[k]).tolist()
+            (cx, cy, cz), cos, sin = self.rig.objects[k].centre, np.cos(yaw), np.sin(yaw)
+            position = [
+                x + cos * cx - sin * cy,
+                y + sin * cx + cos * cy,
+                -9 - k if np.isnan(objects[k, 0]) else cz,
+            ]
+            turn = [0, 0, np.sin(yaw / 2), np.cos(yaw / 2)]
+            api.resetBasePositionAndOrientation(body, position, turn, **self.client)
+            api.resetBaseVelocity(body, [0, 0, 0], [0, 0, 0], **self.client)
+            asleep = api.ACTIVATION_STATE_ENABLE_SLEEPING | api.ACTIVATION_STATE_SLEEP
+            api.changeDynamics(body, -1, activationState=asleep, **self.client)
+
+    def drive(self, velocities: np.ndarray) -> None:
+        """Run the motors at (J,) speeds for one control period."""
+        self.api.setJointMotorControlArray(
+            self.arm,
+            self.joint_ids,
+            self.api.VELOCITY_CONTROL,
+            targetVelocities=velocities.tolist(),
+            forces=self._forces,
+            **self.client,
+        )
+        self.api.stepSimulation(**self.client)
+
+    def joints(self) -> np.ndarray:
+        return np.array(
+            [state[0] for state in self.api.getJointStates(self.arm, self.joint_ids, **self.client)]
+        )
+
+    def object_bodies(self) -> list[tuple[tuple[float, ...], tuple[float, ...]]]:
+        """Each object's centre of mass and quaternion, as Bullet has them."""
+        return [
+            self.api.getBasePositionAndOrientation(body, **self.client) for body in self.objects
+        ]
+
+    def object_frames(
+        self, bodies: list[tuple[tuple[float, ...], tuple[float, ...]]]
+    ) -> np.ndarray:
+        """(K, 4, 4) frames of the meshes, whose origins are not at their centres of mass."""
+        frames = np.tile(np.eye(4), (len(bodies), 1, 1))
+        for frame, part, (centre, turn) in zip(frames, self.rig.objects, bodies, strict=False):
+            frame[:3, :3] = np.reshape(self.api.getMatrixFromQuaternion(turn), (3, 3))
+            frame[:3, 3] = centre - frame[:3, :3] @ part.centre
+        return frames

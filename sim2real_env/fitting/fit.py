@@ -1,0 +1,141 @@
+"""Fitting a translator, by whichever method."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike, check_output
+from sim2real_env.fitting.pairing import SelfPairing, judge, rescaled
+from sim2real_env.inverse.compare import Comparer
+from sim2real_env.inverse.locating import unknowns
+from sim2real_env.photos import Photos
+from sim2real_env.rig import Rig, StateTable, load_rig, read_table
+from sim2real_env.rig.camera import resize
+from sim2real_env.training import Run
+from sim2real_env.translate import TextureTranslator, Translator
+from sim2real_env.translate.lamp import find_lamp
+from sim2real_env.translate.paired import PairedFit
+from sim2real_env.translate.settings import Unpaired
+from sim2real_env.translate.unpaired import fit_unpaired
+
+STEPS = 2000
+MIN_UNLABELLED_PHOTOS = 10
+_MAX_PIXELS = 640 * 360
+_MAX_PIXELS_IN_ALL = 80_000_000  # more photos than fit in this are thinned, to bound memory
+
+
+def fit(
+    rig: Rig | PathLike | None,
+    photos: PathLike,
+    out: PathLike | None = None,
+    *,
+    states: PathLike | None = None,
+    method: str | Unpaired = "self-pairing",
+    scenes: PathLike | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> Translator:
+    """Fit a translator to a folder or video of photos, and write it to `out`.
+
+    Whatever the table `states` does not give is found by self-pairing. With a folder of `scenes` in
+    place of a rig, only an unpaired method can work, and "triton-paper" is the default. After a
+    kill, the same call carries on.
+    """
+    started = time.monotonic()
+    if (rig is None) == (scenes is None):
+        raise Sim2RealError("Give either a rig or a folder of scenes.")
+    path = None if out is None else check_output(out, overwrite)
+    source, cell = Photos.open(photos), None if rig is None else load_rig(rig)
+    translator: Translator
+    if cell is not None and method == "self-pairing":
+        table = None if states is None else read_table(states, cell)
+        translator, run = _fit_textures(
+            cell, source, table, STEPS if steps is None else steps, path, seed
+        )
+    else:
+        if states is not None:
+            raise Sim2RealError("An unpaired method takes no states. Leave the table out.")
+        if isinstance(method, str):
+            method = Unpaired("triton-paper" if method == "self-pairing" else method)
+        translator, run = fit_unpaired(
+            cell or Path(scenes or ""), source, method, steps, path, seed
+        )
+    translator.record["seconds"] = time.monotonic() - started
+    if path is not None:
+        translator.save(path)
+    run.finish()
+    return translator
+
+
+def _fit_textures(
+    rig: Rig, source: Photos, table: StateTable | None, steps: int, path: Path | None, seed: int
+) -> tuple[TextureTranslator, Run]:
+    size = rig.camera.size_of_at_most(_MAX_PIXELS)
+    names, photos = source.load(rig.camera, size, most=_MAX_PIXELS_IN_ALL // (size[0] * size[1]))
+    states = (
+        rig.states(np.tile(rig.home, (len(names), 1)))
+        if table is None
+        else table.states[table.rows_for(names)]
+    )
+    tasks = unknowns(rig, table)
+    if tasks and len(names) < MIN_UNLABELLED_PHOTOS:
+        raise Sim2RealError(
+            f"Without a full state table, fitting needs at least {MIN_UNLABELLED_PHOTOS} photos; "
+            f"{source.path} has {len(names)}."
+        )
+    unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
+    run = Run(path, [unhinted.to_tree(), photos, vars(states), steps], seed)
+    pairer = SelfPairing(run, rig, photos, states, tasks, effort=min(steps / STEPS, 2))
+    pairing = pairer.pair() if tasks else None
+    reasons = [""] * len(names)
+    if pairing is not None:
+        rig, states = rescaled(rig, pairing.scales), pairing.states
+        reasons = _reasons(rig, pairing.unexplained, pairing.missing)
+    used = np.array([not reason for reason in reasons])
+    if used.mean() < 0.4:
+        raise Sim2RealError(
+            f"Only {used.sum()} of {len(names)} photos fit the rig ({names[used.argmin()]}: "
+            f"{reasons[used.argmin()]}). Check the camera with `sim2real overlay`, and that every "
+            "object in the rig is in the photos and moves between them."
+        )
+    job = PairedFit(
+        rig, photos[used], states[used], find_lamp(rig, photos[used], states[used]), seed
+    )
+    curves = run.train(f"fitting {run.seed_for(str(states.objects)):x}", job, steps)
+    look = job.look()
+    residuals, unexplained, missing = judge(Comparer(rig, look), photos, states)
+    thumbnail = rig.camera.size_of_at_most(128 * 96)
+    record = {
+        "photos": names,
+        "states": vars(states),
+        "residuals": residuals,
+        "unexplained": unexplained,
+        "set_aside": [
+            {"photo": name, "reason": reason, "thumbnail": resize(photo, thumbnail)}
+            for name, reason, photo in zip(names, reasons, photos, strict=True)
+            if reason
+        ],
+        "coverage": job.coverage(),
+        "curves": curves,
+    }
+    translator = TextureTranslator(rig, look, record)
+    if pairing is not None:
+        record["finders"] = pairer.last_finders(translator, pairing)
+    return translator, run
+
+
+def _reasons(rig: Rig, unexplained: np.ndarray, missing: np.ndarray) -> list[str]:
+    """Why each photo is set aside, or "" if it is not."""
+    limit = 3 * np.median(unexplained) + 0.002
+    reasons = []
+    for share, lacks in zip(unexplained, missing, strict=True):
+        names = [part.name for part, lacking in zip(rig.objects, lacks, strict=True) if lacking]
+        if names:
+            reasons.append(f"{', '.join(names)} not found")
+        else:
+            reasons.append(f"{share:.1%} of it is unexplained" if share > limit else "")
+    return reasons

@@ -1,0 +1,249 @@
+"""Self-pairing: find each photo's state by inverse rendering, fit to those pairs, and repeat."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from tqdm import tqdm
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.fitting.identity import first_layouts, settle_twins, twins_of
+from sim2real_env.fitting.yaw import align_yaws
+from sim2real_env.inverse.compare import Comparer, misfit
+from sim2real_env.inverse.finder import packed, train_finder
+from sim2real_env.inverse.locating import guess, settle
+from sim2real_env.inverse.objects import evidence, refine_objects
+from sim2real_env.policies.looks import FrameSource, Painted, Translated
+from sim2real_env.policies.two_looks import TwoLooks
+from sim2real_env.render import Lamp, Look, Renderer
+from sim2real_env.rig import Rig, States
+from sim2real_env.stored import Tree
+from sim2real_env.training import Run, weights_of
+from sim2real_env.translate import TextureTranslator
+from sim2real_env.translate.backdrop import grown, median_backdrop, spread
+from sim2real_env.translate.lamp import find_lamp
+from sim2real_env.translate.paired import PairedFit
+from sim2real_env.translate.showcase import part_colours, showcase
+
+_ROUND_TEXTURE_SIZE = 128
+_MAX_RESCALE = 0.1
+
+
+@dataclass(frozen=True)
+class Round:
+    """Fit textures to the best-fitting photos, then move every photo's state to suit them."""
+
+    fit_steps: int
+    keep: float = 0.85  # the share of photos to fit on
+    finder_steps: int = 0  # if any, the finder learns the new look and guesses again
+    new_lamp: bool = False
+    align: bool = False  # agree on objects' yaws, instead of scanning for better states
+
+
+_FIRST_FINDER_STEPS = {"reach": 700, "pose": 1800}
+_ROUNDS = {
+    "reach": (
+        Round(120, 1.0, new_lamp=True, align=True),
+        Round(200, align=True),
+        Round(300, finder_steps=500, new_lamp=True),
+        Round(400, 0.95),
+    ),
+    "pose": (
+        Round(150, 1.0, new_lamp=True),
+        Round(250, 0.7, finder_steps=700),
+        Round(300, 0.8, new_lamp=True),
+        Round(400, finder_steps=700),
+        Round(400, 0.9),
+        Round(500, 0.95),
+    ),
+}
+_LAST_FINDER_STEPS = 400
+
+
+@dataclass
+class Pairing:
+    """What is believed of the photos so far."""
+
+    states: States
+    scales: np.ndarray  # (K,) each object's true size over its mesh's
+    unexplained: np.ndarray  # (N,) the share of each photo that its fake gets plainly wrong
+    missing: np.ndarray  # (N, K) true where a photo does not bear an object out
+    lamp: Lamp | None = None
+    finders: dict[str, Tree] = field(default_factory=dict)
+    agreement: np.ndarray | None = None  # see `first_layouts`; None once identities are settled
+
+    def to_tree(self) -> Tree:
+        return vars(self) | {"states": vars(self.states), "lamp": self.lamp and vars(self.lamp)}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "Pairing":
+        return cls(
+            **tree
+            | {"states": States(**tree["states"]), "lamp": tree["lamp"] and Lamp(**tree["lamp"])}
+        )
+
+
+def rescaled(rig: Rig, scales: np.ndarray) -> Rig:
+    factors = [1.0] * len(rig.links) + scales.tolist()
+    return rig.with_surfaces([p.surface.scaled(f) for p, f in zip(rig.parts, factors, strict=True)])
+
+
+def _each(photos: np.ndarray, doing: str) -> Iterable[tuple[int, np.ndarray]]:
+    return enumerate(tqdm(photos, doing, disable=None, leave=False))
+
+
+class SelfPairing:
+    """`tasks` name what is unknown; `known` holds the rest. `effort` scales every step count."""
+
+    def __init__(
+        self, run: Run, rig: Rig, photos: np.ndarray, known: States, tasks: list[str], effort: float
+    ) -> None:
+        self._run, self._rig, self._photos, self._known = run, rig, photos, known
+        self._tasks, self._effort = tasks, effort
+
+    def pair(self) -> Pairing:
+        pairing = self._stage("first guesses", self._first_guesses)
+        for index, plan in enumerate(_ROUNDS[self._tasks[0]]):
+            name = f"round {index + 1}"
+            if index:  # rounds after the first depend on the hints, which may have changed since
+                name += (
+                    f" ({self._run.seed_for(str([part.colour for part in self._rig.objects])):x})"
+                )
+            pairing = self._stage(name, self._round, name, plan, pairing)
+            if pairing.agreement is not None:
+                pairing = self._identified(pairing)
+        return pairing
+
+    def last_finders(self, translator: TextureTranslator, pairing: Pairing) -> Tree:
+        """Finders tuned to the finished look, for `locate` and `track` to start from."""
+        finders = self._finders(
+            "last", translator.rig, Translated(translator), _LAST_FINDER_STEPS, pairing
+        )
+        return {task: packed(finder) for task, finder in finders.items()}
+
+    def _stage(self, name: str, compute: Callable[..., Pairing], *arguments: object) -> Pairing:
+        return Pairing.from_tree(self._run.remember(name, lambda: compute(*arguments).to_tree()))
+
+    def _steps(self, steps: int) -> int:
+        return max(1, round(steps * self._effort))
+
+    def _finders(
+        self, name: str, rig: Rig, source: FrameSource, steps: int | None, pairing: Pairing
+    ) -> dict[str, TwoLooks]:
+        return {
+            task: train_finder(
+                self._run,
+                f"{name}, {task} finder",
+                rig,
+                task,
+                source,
+                self._steps(steps or _FIRST_FINDER_STEPS[task]),
+                pairing.finders.get(task),
+            )
+            for task in self._tasks
+        }
+
+    def _first_guesses(self) -> Pairing:
+        """From finders that have seen only random paint over the median photo."""
+        rig, photos, count = self._rig, self._photos, len(self._photos)
+        pairing = Pairing(
+            self._known.copy(),
+            np.ones(len(rig.objects)),
+            np.zeros(count),
+            np.zeros((count, len(rig.objects)), bool),
+        )
+        some = spread(count, 61)
+        # A state that is not known is at home or absent; either way the base is where it is drawn.
+        labels = Renderer(rig, photos.shape[2:0:-1]).labels(self._known[some])
+        if "pose" in self._tasks:
+            labels *= rig.part_frames[labels.astype(int) - 1] < 2
+        backdrop = median_backdrop(photos[some], np.stack([grown(each > 0) for each in labels]))
+        finders = self._finders("first", rig, Painted(rig, backdrop, random=True), None, pairing)
+        if "pose" in finders:
+            pairing.states.joints[:] = [guess(finders["pose"], photo) for photo in photos]
+        if "reach" in finders:
+            pairing.states.objects[:], pairing.agreement = first_layouts(finders["reach"], photos)
+        pairing.finders = {task: weights_of(finder) for task, finder in finders.items()}
+        return pairing
+
+    def _look(self, name: str, plan: Round, pairing: Pairing) -> tuple[Rig, Look]:
+        rig = rescaled(self._rig, pairing.scales)
+        best = np.sort(
+            pairing.unexplained.argsort()[: max(1, round(plan.keep * len(self._photos)))]
+        )
+        photos, states = self._photos[best], pairing.states[best]
+        if plan.new_lamp or pairing.lamp is None:
+            pairing.lamp = find_lamp(rig, photos, states)
+        job = PairedFit(rig, photos, states, pairing.lamp, self._run.seed)
+        self._run.train(f"{name}, textures", job, self._steps(plan.fit_steps))
+        return rig, job.look(_ROUND_TEXTURE_SIZE)
+
+    def _round(self, name: str, plan: Round, pairing: Pairing) -> Pairing:
+        rig, look = self._look(name, plan, pairing)
+        comparer, finders = Comparer(rig, look), dict[str, TwoLooks | None].fromkeys(self._tasks)
+        if plan.finder_steps:
+            source = Translated(TextureTranslator(rig, look, {}))
+            tuned = self._finders(name, rig, source, plan.finder_steps, pairing)
+            pairing.finders = {task: weights_of(finder) for task, finder in tuned.items()}
+            finders.update(tuned)
+        settled = [
+            settle(comparer, photo, pairing.states[i], finders, scan=not plan.align)
+            for i, photo in _each(self._photos, f"{name}, locating")
+        ]
+        pairing.states = States.concatenate(settled)
+        pairing.unexplained, pairing.missing = judge(comparer, self._photos, pairing.states)[1:]
+        if "reach" in self._tasks:
+            pairing.scales = (pairing.scales * self._sizes(comparer, pairing)).clip(
+                1 - _MAX_RESCALE, 1 + _MAX_RESCALE
+            )
+            if plan.align or (self._tasks[0] == "pose" and plan.new_lamp):
+                pairing.states = align_yaws(rig, look, self._photos, pairing.states)
+        return pairing
+
+    def _sizes(self, comparer: Comparer, pairing: Pairing) -> np.ndarray:
+        """How much larger than drawn each object is. A rough mesh would otherwise bias its place."""
+        sizes = []
+        for i in pairing.unexplained.argsort()[: min(40, len(self._photos) // 2 + 1)]:
+            start = np.pad(pairing.states.objects[i], ((0, 0), (0, 1)), constant_values=1)
+            target = comparer.target(self._photos[i])
+            sizes.append(
+                refine_objects(comparer, target, pairing.states.joints[i], start, (0.7,))[:, 3]
+            )
+        return np.median(sizes, axis=0)
+
+    def _identified(self, pairing: Pairing) -> Pairing:
+        """Name objects of one shape by the rig's colour hints, or stop and ask for one."""
+        assert pairing.agreement is not None
+        groups, pairing.agreement = twins_of(self._rig, pairing.agreement), None
+        if not groups:
+            return pairing
+        rig, look = self._look("twins", Round(200), pairing)
+        colours = part_colours(rig, look, pairing.states)[len(rig.links) :]
+        for twins in groups:
+            order = settle_twins(rig, twins, colours)
+            if order is None:
+                shown = self._run.show(showcase(rig, look, [len(rig.links) + k for k in twins]))
+                names = [rig.objects[k].name for k in twins]
+                found = ["#" + bytes((255 * colours[k]).astype(np.uint8)).hex() for k in twins]
+                raise Sim2RealError(
+                    f"Shape cannot tell {' from '.join(map(repr, names))}. In the photos they are "
+                    f"{' and '.join(found)} on average{f', as shown in {shown}' if shown else ''}. "
+                    f"Say in the rig which is which, for example `colour: '{found[0]}'` or `colour: "
+                    f"red` under {names[0]!r}; all but one of them need a hint that tells them "
+                    "apart. Then run the same command again, and it carries on from here."
+                )
+            pairing.states.objects[:, twins] = pairing.states.objects[:, order]
+            pairing.scales[twins] = 1
+        return pairing
+
+
+def judge(
+    comparer: Comparer, photos: np.ndarray, states: States
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each photo's residual and unexplained share, and the (N, K) objects that it lacks."""
+    rows = []
+    for photo, poses in zip(photos, comparer.rig.poses(states), strict=True):
+        target, drawing = comparer.target(photo), comparer.draw(poses)
+        rows.append((*misfit(target, drawing), evidence(comparer, target, drawing) < 0))
+    residuals, unexplained, missing = map(np.array, zip(*rows, strict=True))
+    return residuals, unexplained, missing

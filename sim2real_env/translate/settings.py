@@ -1,0 +1,16 @@
+"""Settings of the methods that learn without pairs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Ablation = Literal["none", "no-consistency", "no-texture", "raster-texture"]
+
+
+@dataclass(frozen=True)
+class Unpaired:
+    """Leave a size as None for the paper's on a GPU, and for one that a CPU can afford otherwise."""
+
+    name: str = "triton-paper"
+    width: int | None = None  # channels of the first convolution; the paper has 64
+    height: int | None = None  # of the images at the end of the schedule
+    ablation: Ablation = "none"
