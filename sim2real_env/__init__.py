@@ -26,7 +26,12 @@ _HOMES = {
     "envs": ("CameraObservation", "TranslateObservation"),
     "envs.sb3": ("make_sb3_vec",),
     "standin": ("StandInCamera", "photograph"),
+    "real": ("RealCellEnv", "capture", "deploy", "doctor", "overlay"),
+    "calibration": ("Board", "calibrate_board", "calibrate_intrinsics", "calibrate_pose"),
+    "rig.editing": ("init_rig",),
+    "report": ("write_report",),
     "files": ("shipped",),
+    "demo": ("run_demo",),
 }
 __all__ = ["EPISODE_STEPS", "Sim2RealError"]
 __all__ += [name for names in _HOMES.values() for name in names]
@@ -44,6 +49,13 @@ for _task in ("reach", "pose"):
         f"XArm{_task.title()}UVL-v0",
         "sim2real_env.envs.cell:CellEnv",
         max_episode_steps=EPISODE_STEPS,
+        kwargs={"task": _task},
+    )
+    gymnasium.register(
+        f"RealXArm{_task.title()}-v0",
+        "sim2real_env.real.cell:RealCellEnv",
+        max_episode_steps=3 * EPISODE_STEPS,  # the guard keeps a real arm slower
+        nondeterministic=True,
         kwargs={"task": _task},
     )
     gymnasium.register(

@@ -121,11 +121,14 @@ class Pose(Simulation):
         return self.joints
 
 
+TASKS: dict[str, type[Simulation]] = {"reach": Reach, "pose": Pose}
+
+
 def simulate(
     rig: Rig, task: str, count: int, reward: str, tolerance: float | None
 ) -> list[Simulation]:
-    controls, kind = Controls(rig, task), Reach if task == "reach" else Pose
-    return [kind(controls, reward, tolerance) for _ in range(count)]
+    controls = Controls(rig, task)
+    return [TASKS[task](controls, reward, tolerance) for _ in range(count)]
 
 
 def advance(

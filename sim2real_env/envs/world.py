@@ -11,7 +11,7 @@ import numpy as np
 from sim2real_env.control import CONTROL_HZ
 from sim2real_env.rig import Part, Rig, States
 
-_SUBSTEPS = 6
+_PHYSICS_HZ = 60
 _MARGIN_M = 0.001  # Bullet grows every hull by this much
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
 
@@ -36,18 +36,24 @@ def _quaternion(pose: np.ndarray) -> list[float]:
     return [*(turn * np.sinc(angle / (2 * np.pi)) / 2), np.cos(angle / 2)]
 
 
+def hull_of(part: Part) -> np.ndarray:
+    """At most a few hundred corners of a part's convex hull."""
+    directions = np.random.default_rng(0).normal(size=(3, 400))
+    return part.surface.vertices[np.unique((part.surface.vertices @ directions).argmax(0))]
+
+
 class World:
     """Shapes collide as their convex hulls. An object sleeps until something touches it."""
 
-    def __init__(self, rig: Rig, objects: bool = True) -> None:
+    def __init__(self, rig: Rig, objects: bool = True, period_s: float = 1 / CONTROL_HZ) -> None:
         self.rig, self.api = rig, bullet()
         client = self.api.connect(self.api.DIRECT)
         self.client = {"physicsClientId": client}
         self.close = weakref.finalize(self, self.api.disconnect, client)
         self.api.setGravity(0, 0, -9.81, **self.client)
         self.api.setPhysicsEngineParameter(
-            fixedTimeStep=1 / CONTROL_HZ,
-            numSubSteps=_SUBSTEPS,
+            fixedTimeStep=period_s,
+            numSubSteps=max(1, round(period_s * _PHYSICS_HZ)),
             deterministicOverlappingPairs=1,
             **self.client,
         )
@@ -64,12 +70,8 @@ class World:
         self._untouched = self.api.saveState(**self.client)
 
     def _hull(self, part: Part, origin: np.ndarray | float = 0.0) -> int:
-        points = np.unique(part.surface.vertices - origin, axis=0)
-        directions = np.random.default_rng(0).normal(size=(3, 400))
-        outermost = points[np.unique((points @ directions).argmax(0))]
-        return self.api.createCollisionShape(
-            self.api.GEOM_MESH, vertices=outermost.tolist(), **self.client
-        )
+        corners = (hull_of(part) - origin).tolist()
+        return self.api.createCollisionShape(self.api.GEOM_MESH, vertices=corners, **self.client)
 
     def _body(self, mass_kg: float, shape: int, position: list[float]) -> int:
         return self.api.createMultiBody(
@@ -144,7 +146,7 @@ class World:
             api.changeDynamics(body, -1, activationState=asleep, **self.client)
 
     def drive(self, velocities: np.ndarray) -> None:
-        """Run the motors at (J,) speeds for one control period."""
+        """Run the motors at (J,) speeds for one period."""
         self.api.setJointMotorControlArray(
             self.arm,
             self.joint_ids,

@@ -8,12 +8,12 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.fitting.pairing import SelfPairing, judge, rescaled
-from sim2real_env.inverse.compare import Comparer
+from sim2real_env.fitting.pairing import SelfPairing, rescaled
 from sim2real_env.inverse.locating import unknowns
 from sim2real_env.photos import Photos
 from sim2real_env.rig import Rig, StateTable, load_rig, read_table
 from sim2real_env.rig.camera import resize
+from sim2real_env.stored import fingerprint
 from sim2real_env.training import Run
 from sim2real_env.translate import TextureTranslator, Translator
 from sim2real_env.translate.lamp import find_lamp
@@ -48,14 +48,14 @@ def fit(
     started = time.monotonic()
     if (rig is None) == (scenes is None):
         raise Sim2RealError("Give either a rig or a folder of scenes.")
+    if steps is not None and steps < 1:
+        raise Sim2RealError(f"The number of steps must be at least 1, not {steps}.")
     path = None if out is None else check_output(out, overwrite)
     source, cell = Photos.open(photos), None if rig is None else load_rig(rig)
     translator: Translator
     if cell is not None and method == "self-pairing":
         table = None if states is None else read_table(states, cell)
-        translator, run = _fit_textures(
-            cell, source, table, STEPS if steps is None else steps, path, seed
-        )
+        translator, run = _fit_textures(cell, source, table, steps, path, seed)
     else:
         if states is not None:
             raise Sim2RealError("An unpaired method takes no states. Leave the table out.")
@@ -72,7 +72,12 @@ def fit(
 
 
 def _fit_textures(
-    rig: Rig, source: Photos, table: StateTable | None, steps: int, path: Path | None, seed: int
+    rig: Rig,
+    source: Photos,
+    table: StateTable | None,
+    steps: int | None,
+    path: Path | None,
+    seed: int,
 ) -> tuple[TextureTranslator, Run]:
     size = rig.camera.size_of_at_most(_MAX_PIXELS)
     names, photos = source.load(rig.camera, size, most=_MAX_PIXELS_IN_ALL // (size[0] * size[1]))
@@ -89,7 +94,7 @@ def _fit_textures(
         )
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
     run = Run(path, [unhinted.to_tree(), photos, vars(states), steps], seed)
-    pairer = SelfPairing(run, rig, photos, states, tasks, effort=min(steps / STEPS, 2))
+    pairer = SelfPairing(run, rig, photos, states, tasks, effort=min((steps or STEPS) / STEPS, 2))
     pairing = pairer.pair() if tasks else None
     reasons = [""] * len(names)
     if pairing is not None:
@@ -105,15 +110,15 @@ def _fit_textures(
     job = PairedFit(
         rig, photos[used], states[used], find_lamp(rig, photos[used], states[used]), seed
     )
-    curves = run.train(f"fitting {run.seed_for(str(states.objects)):x}", job, steps)
+    curves = run.train(
+        f"fitting ({fingerprint(vars(states))[:4]})", job, steps or min(STEPS, job.enough_steps)
+    )
     look = job.look()
-    residuals, unexplained, missing = judge(Comparer(rig, look), photos, states)
     thumbnail = rig.camera.size_of_at_most(128 * 96)
     record = {
         "photos": names,
+        "fingerprints": [fingerprint(photo)[:12] for photo in photos],
         "states": vars(states),
-        "residuals": residuals,
-        "unexplained": unexplained,
         "set_aside": [
             {"photo": name, "reason": reason, "thumbnail": resize(photo, thumbnail)}
             for name, reason, photo in zip(names, reasons, photos, strict=True)

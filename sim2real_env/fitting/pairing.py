@@ -9,10 +9,10 @@ from tqdm import tqdm
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.fitting.identity import first_layouts, settle_twins, twins_of
 from sim2real_env.fitting.yaw import align_yaws
-from sim2real_env.inverse.compare import Comparer, misfit
+from sim2real_env.inverse.compare import Comparer, plainly_wrong
 from sim2real_env.inverse.finder import packed, train_finder
 from sim2real_env.inverse.locating import guess, settle
-from sim2real_env.inverse.objects import evidence, refine_objects
+from sim2real_env.inverse.objects import evidence, fit_sizes
 from sim2real_env.policies.looks import FrameSource, Painted, Translated
 from sim2real_env.policies.two_looks import TwoLooks
 from sim2real_env.render import Lamp, Look, Renderer
@@ -37,24 +37,26 @@ class Round:
     keep: float = 0.85  # the share of photos to fit on
     finder_steps: int = 0  # if any, the finder learns the new look and guesses again
     new_lamp: bool = False
-    align: bool = False  # agree on objects' yaws, instead of scanning for better states
+    align: bool = False  # agree on objects' yaws afterwards
+    scan: bool = True  # try distant states too, not only the slope downhill
 
 
 _FIRST_FINDER_STEPS = {"reach": 700, "pose": 1800}
 _ROUNDS = {
     "reach": (
-        Round(120, 1.0, new_lamp=True, align=True),
-        Round(200, align=True),
-        Round(300, finder_steps=500, new_lamp=True),
+        Round(120, 1.0, new_lamp=True, align=True, scan=False),
+        Round(250, finder_steps=500, new_lamp=True, align=True),
+        Round(300, align=True, scan=False),
+        Round(300, 0.95, align=True, scan=False),
         Round(400, 0.95),
+        Round(300, 0.95, scan=False),
     ),
     "pose": (
-        Round(150, 1.0, new_lamp=True),
+        Round(150, 1.0, new_lamp=True, align=True),
         Round(250, 0.7, finder_steps=700),
-        Round(300, 0.8, new_lamp=True),
-        Round(400, finder_steps=700),
-        Round(400, 0.9),
-        Round(500, 0.95),
+        Round(300, 0.8, new_lamp=True, align=True),
+        Round(400, finder_steps=700, align=True),
+        Round(400, 0.95),
     ),
 }
 _LAST_FINDER_STEPS = 400
@@ -65,7 +67,7 @@ class Pairing:
     """What is believed of the photos so far."""
 
     states: States
-    scales: np.ndarray  # (K,) each object's true size over its mesh's
+    scales: np.ndarray  # (K, 3) each object's true size over its mesh's, along each axis
     unexplained: np.ndarray  # (N,) the share of each photo that its fake gets plainly wrong
     missing: np.ndarray  # (N, K) true where a photo does not bear an object out
     lamp: Lamp | None = None
@@ -84,7 +86,7 @@ class Pairing:
 
 
 def rescaled(rig: Rig, scales: np.ndarray) -> Rig:
-    factors = [1.0] * len(rig.links) + scales.tolist()
+    factors = np.vstack([np.ones((len(rig.links), 3)), scales])
     return rig.with_surfaces([p.surface.scaled(f) for p, f in zip(rig.parts, factors, strict=True)])
 
 
@@ -148,7 +150,7 @@ class SelfPairing:
         rig, photos, count = self._rig, self._photos, len(self._photos)
         pairing = Pairing(
             self._known.copy(),
-            np.ones(len(rig.objects)),
+            np.ones((len(rig.objects), 3)),
             np.zeros(count),
             np.zeros((count, len(rig.objects)), bool),
         )
@@ -187,29 +189,20 @@ class SelfPairing:
             pairing.finders = {task: weights_of(finder) for task, finder in tuned.items()}
             finders.update(tuned)
         settled = [
-            settle(comparer, photo, pairing.states[i], finders, scan=not plan.align)
+            settle(comparer, photo, pairing.states[i], finders, plan.scan)
             for i, photo in _each(self._photos, f"{name}, locating")
         ]
         pairing.states = States.concatenate(settled)
-        pairing.unexplained, pairing.missing = judge(comparer, self._photos, pairing.states)[1:]
+        pairing.unexplained, pairing.missing = _judge(comparer, self._photos, pairing.states)
         if "reach" in self._tasks:
-            pairing.scales = (pairing.scales * self._sizes(comparer, pairing)).clip(
-                1 - _MAX_RESCALE, 1 + _MAX_RESCALE
-            )
-            if plan.align or (self._tasks[0] == "pose" and plan.new_lamp):
+            if pairing.agreement is None:  # a mesh of slightly the wrong size biases its place
+                best = pairing.unexplained.argsort()[: min(60, 3 * len(self._photos) // 4)]
+                sizes = fit_sizes(comparer, self._photos[best], pairing.states[best])
+                pairing.scales = (pairing.scales * sizes).clip(1 - _MAX_RESCALE, 1 + _MAX_RESCALE)
+            if plan.align:  # while yaws are in doubt, so is which horizontal axis is which
+                pairing.scales[:, :2] = pairing.scales[:, :2].mean(1, keepdims=True)
                 pairing.states = align_yaws(rig, look, self._photos, pairing.states)
         return pairing
-
-    def _sizes(self, comparer: Comparer, pairing: Pairing) -> np.ndarray:
-        """How much larger than drawn each object is. A rough mesh would otherwise bias its place."""
-        sizes = []
-        for i in pairing.unexplained.argsort()[: min(40, len(self._photos) // 2 + 1)]:
-            start = np.pad(pairing.states.objects[i], ((0, 0), (0, 1)), constant_values=1)
-            target = comparer.target(self._photos[i])
-            sizes.append(
-                refine_objects(comparer, target, pairing.states.joints[i], start, (0.7,))[:, 3]
-            )
-        return np.median(sizes, axis=0)
 
     def _identified(self, pairing: Pairing) -> Pairing:
         """Name objects of one shape by the rig's colour hints, or stop and ask for one."""
@@ -237,13 +230,11 @@ class SelfPairing:
         return pairing
 
 
-def judge(
-    comparer: Comparer, photos: np.ndarray, states: States
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each photo's residual and unexplained share, and the (N, K) objects that it lacks."""
-    rows = []
+def _judge(comparer: Comparer, photos: np.ndarray, states: States) -> tuple[np.ndarray, np.ndarray]:
+    """Each photo's unexplained share, and the (N, K) objects that it lacks."""
+    shares, missing = [], []
     for photo, poses in zip(photos, comparer.rig.poses(states), strict=True):
         target, drawing = comparer.target(photo), comparer.draw(poses)
-        rows.append((*misfit(target, drawing), evidence(comparer, target, drawing) < 0))
-    residuals, unexplained, missing = map(np.array, zip(*rows, strict=True))
-    return residuals, unexplained, missing
+        shares.append(plainly_wrong(target, drawing).mean())
+        missing.append(evidence(comparer, target, drawing) < 0)
+    return np.array(shares), np.array(missing)

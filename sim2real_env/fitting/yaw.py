@@ -10,17 +10,22 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from sim2real_env.inverse.compare import Comparer
+from sim2real_env.inverse.objects import yaw_costs
 from sim2real_env.render import Look, Painter
 from sim2real_env.rig import Part, Rig, States
-from sim2real_env.rig.states import transform
-from sim2real_env.translate.backdrop import exposure
+from sim2real_env.rig.states import transform, turned
+from sim2real_env.translate.backdrop import exposure, spread
 
 BEARINGS, _ELEVATIONS = 36, 10
+_STEP = 2 * np.pi / BEARINGS
+_SAME_OUTLINE = 0.04
 _SEEDS = 3
+_VOTERS = 60
 
 
 def _cells(part: Part, points: np.ndarray) -> np.ndarray:
-    x, y, z = (points - [0, 0, part.centre[2]]).T
+    x, y, z = (points - part.centroid).T
     bearing = np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS).astype(int) % BEARINGS
     elevation = (np.arctan2(z, np.hypot(x, y)) / np.pi + 0.5) * _ELEVATIONS
     return elevation.astype(int).clip(0, _ELEVATIONS - 1) * BEARINGS + bearing
@@ -36,7 +41,7 @@ def shape_distances(a: Part, b: Part) -> np.ndarray:
         points = trimesh.sample.sample_surface(shape, 40_000, seed=0)[0]
         farthest = np.zeros(_ELEVATIONS * BEARINGS)
         np.maximum.at(
-            farthest, _cells(part, points), np.linalg.norm(points - [0, 0, part.centre[2]], axis=1)
+            farthest, _cells(part, points), np.linalg.norm(points - part.centroid, axis=1)
         )
         return farthest.reshape(_ELEVATIONS, BEARINGS)
 
@@ -47,24 +52,65 @@ def shape_distances(a: Part, b: Part) -> np.ndarray:
 
 def align_yaws(rig: Rig, look: Look, photos: np.ndarray, states: States) -> States:
     """The same states, with each object turned so that its pattern agrees between photos."""
-    patterns, weights = _unroll(rig, look, photos, states)
-    aligned = states.copy()
-    for k, part in enumerate(rig.objects):
-        allowed = shape_distances(part, part) < 0.04
-        if allowed[3:-2].any():
-            shifts = _join(patterns[:, k], weights[:, k], allowed)
-            shifts -= np.bincount(shifts).argmax()  # keep what shape said for most photos
-            aligned.objects[:, k, 2] -= shifts * 2 * np.pi / BEARINGS
-    return aligned
+    assert look.textures is not None
+    plain = replace(look, textures=look.textures.mean((1, 2), keepdims=True).astype(np.uint8))
+    patterns, weights = _unroll(rig, plain, photos, states)
+    pivots = np.array([part.centroid for part in rig.objects])
+    offsets = rig.camera.position[:2] - states.objects[..., :2]
+    facing = np.round(
+        (np.arctan2(offsets[..., 1], offsets[..., 0]) - states.objects[..., 2]) / _STEP
+    ).astype(int)
+    allowed = np.stack([shape_distances(part, part) < _SAME_OUTLINE for part in rig.objects], 1)
+    shifts = np.zeros(facing.shape, int)
+    for k in np.flatnonzero(allowed[3:-2].any(0)):
+        own = _own_pattern(patterns[:, k], weights[:, k], facing[:, k])
+        shifts[:, k] = _join(own, weights[:, k], allowed[:, k])
+    objects = turned(states.objects, -shifts * _STEP, pivots)
+
+    # The photos now agree with each other, but perhaps all on the wrong one of several nearly equal
+    # sides. Lumps too small to show in one photo settle that when all are counted together.
+    comparer, options = (
+        Comparer(rig, plain),
+        np.argsort(~allowed, axis=0, kind="stable")[: allowed.sum(0).max()],
+    )
+    costs = sum(
+        yaw_costs(
+            comparer,
+            comparer.target(photos[i]),
+            states.joints[i],
+            objects[i],
+            options * _STEP,
+            fine=True,
+        )[1]
+        for i in spread(len(photos), _VOTERS)
+    )
+    best = np.take_along_axis(options, np.argmin(costs, axis=0)[None], 0)
+    return States(states.joints, turned(objects, best * _STEP, pivots))
+
+
+def _own_pattern(patterns: np.ndarray, weights: np.ndarray, facing: np.ndarray) -> np.ndarray:
+    """The maps without what stays put as the object turns, such as highlights and missed shading."""
+
+    def rolled(maps: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        return np.stack(
+            [np.roll(each, shift, -1) for each, shift in zip(maps, shifts, strict=True)]
+        )
+
+    limit = (
+        2 * np.percentile(np.abs(patterns).max(1, keepdims=True)[weights > 0], 90)
+        if weights.any()
+        else 1
+    )
+    patterns = np.tanh(patterns / (limit + 1e-3))
+    fixed = rolled(patterns * weights, -facing).sum(0) / (rolled(weights, -facing).sum(0) + 2)
+    return patterns - rolled(np.broadcast_to(fixed, patterns.shape), facing)
 
 
 def _unroll(
     rig: Rig, look: Look, photos: np.ndarray, states: States
 ) -> tuple[np.ndarray, np.ndarray]:
     """(N, K, 3, elevations, bearings) colours less their shading, and which cells were seen."""
-    assert look.textures is not None
-    plain = look.textures.mean((1, 2), keepdims=True).astype(np.uint8)
-    painter = Painter(rig, replace(look, textures=plain), look.backdrop.shape[1::-1])
+    painter = Painter(rig, look, look.backdrop.shape[1::-1])
     camera, cells = painter.renderer.camera, _ELEVATIONS * BEARINGS
     sums = np.zeros((len(photos), len(rig.objects), 4, cells))
     for index, (photo, poses) in enumerate(zip(photos, rig.poses(states), strict=True)):

@@ -33,11 +33,14 @@ def pixel_costs(target: np.ndarray, images: np.ndarray) -> np.ndarray:
     return 2 * _ROBUST**2 * (np.sqrt(1 + squares / _ROBUST**2) - 1)
 
 
-def misfit(target: np.ndarray, drawing: Drawing) -> tuple[float, float]:
-    """The root mean square difference, and the share of the photo that is plainly wrong."""
-    misses = target - drawing.image
-    wrong = cv2.blur(np.abs(misses).max(-1), (2, 2)) > _UNEXPLAINED
-    return float(np.sqrt((misses**2).mean())), float(wrong.mean())
+def plainly_wrong(target: np.ndarray, drawing: Drawing) -> np.ndarray:
+    """(h, w) where the drawing differs by more than light or noise could explain."""
+    return cv2.blur(np.abs(target - drawing.image).max(-1), (2, 2)) > _UNEXPLAINED
+
+
+def residual(target: np.ndarray, drawing: Drawing) -> float:
+    """The root mean square difference."""
+    return float(np.sqrt(((target - drawing.image) ** 2).mean()))
 
 
 class Comparer:
@@ -70,17 +73,19 @@ class Comparer:
         owners = cv2.erode(nearest_first.astype(np.float32), halo).astype(np.int32) % 256
         return Drawing(self._shrunk(frames[0]), labels.astype(np.int32), owners)
 
-    def sketch(self, poses: np.ndarray) -> np.ndarray:
-        """(N, h, w, 3) images with one sample a pixel: rougher than `draw`, and much quicker."""
+    def sketch(self, poses: np.ndarray, fine: bool = False) -> np.ndarray:
+        """(N, h, w, 3) images. Unless `fine`, they have one sample a pixel: rough, but quick."""
+        if fine:
+            return np.stack([self._shrunk(frame) for frame in self._fine(poses)])
         return self._rough(poses) * np.float32(1 / 255)
 
     def cost(self, target: np.ndarray, poses: np.ndarray) -> float:
-        return float(pixel_costs(target, self._shrunk(self._fine(poses[None])[0])).sum())
+        return float(pixel_costs(target, self.sketch(poses[None], fine=True)).sum())
 
-    def slopes(self, nudged: np.ndarray, blur: float) -> np.ndarray:
+    def slopes(self, nudged: np.ndarray, blur: float, fine: bool = False) -> np.ndarray:
         """(D, h, w, 3) change of the image for each of D nudges, given (D, 2, parts, 4, 4) poses
         one nudge ahead and one behind."""
-        images = self.sketch(nudged.reshape(-1, *nudged.shape[2:]))
+        images = self.sketch(nudged.reshape(-1, *nudged.shape[2:]), fine)
         return np.stack([_blurred(change / 2, blur) for change in images[::2] - images[1::2]])
 
     def normal_equations(

@@ -1,6 +1,6 @@
 """Each photo's state, by a first guess and then render-and-compare."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.inverse.arm import refine_joints, scan_joints
-from sim2real_env.inverse.compare import Comparer, misfit
+from sim2real_env.inverse.compare import Comparer, residual
 from sim2real_env.inverse.finder import finder_of, need_textures
 from sim2real_env.inverse.objects import (
     evidence,
@@ -22,7 +22,7 @@ from sim2real_env.policies.two_looks import TwoLooks
 from sim2real_env.rig import Rig, States, StateTable, load_rig, read_table, write_table
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.states import wrap
-from sim2real_env.translate import Translator, load_translator
+from sim2real_env.translate import TextureTranslator, Translator, load_translator
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,29 @@ def without_missing(comparer: Comparer, photo: np.ndarray, state: States) -> Sta
     return States(state.joints, np.where(present[:, None], state.objects, np.nan))
 
 
+def locate_photos(
+    rig: Rig,
+    translator: TextureTranslator,
+    photos: Iterable[tuple[str, np.ndarray]],
+    count: int,
+    table: StateTable | None,
+) -> Located:
+    """`photos` are named, and prepared at the translator's size."""
+    finders = {task: finder_of(translator, rig, task) for task in unknowns(rig, table)}
+    comparer = Comparer(rig, translator.look)
+    names, found, residuals = [], [], []
+    for name, photo in tqdm(photos, "locating", count, disable=None):
+        state = rig.states() if table is None else table.states[table.rows_for([name])]
+        state = settle(comparer, photo, state, finders)
+        state = settle(comparer, photo, state, dict.fromkeys(finders), scan=False)
+        if "reach" in finders:
+            state = without_missing(comparer, photo, state)
+        names.append(name)
+        found.append(state)
+        residuals.append(residual(comparer.target(photo), comparer.draw(rig.poses(state)[0])))
+    return Located(names, States.concatenate(found), np.array(residuals))
+
+
 def locate(
     rig: Rig | PathLike,
     photos: PathLike,
@@ -98,22 +121,11 @@ def locate(
     fitted, source = need_textures(load_translator(translator)), Photos.open(photos)
     rig = fitted.adopt(load_rig(rig))
     table = None if states is None else read_table(states, rig)
-    finders = {task: finder_of(fitted, rig, task) for task in unknowns(rig, table)}
-    comparer = Comparer(rig, fitted.look)
-    names, found, residuals = [], [], []
-    for name, photo in tqdm(
-        source.prepared(rig.camera, fitted.size), "locating", source.count, disable=None
-    ):
-        state = rig.states() if table is None else table.states[table.rows_for([name])]
-        state = settle(comparer, photo, state, finders)
-        state = settle(comparer, photo, state, dict.fromkeys(finders), scan=False)
-        if "reach" in finders:
-            state = without_missing(comparer, photo, state)
-        names.append(name)
-        found.append(state)
-        residuals.append(misfit(comparer.target(photo), comparer.draw(rig.poses(state)[0]))[0])
-    located = Located(names, States.concatenate(found), np.array(residuals))
+    located = locate_photos(
+        rig, fitted, source.prepared(rig.camera, fitted.size), source.count, table
+    )
     if path is not None:
         joints = None if rig.parked and not (table and table.has_joints) else located.states.joints
-        write_table(path, rig, names, joints, located.states.objects, {"residual": residuals})
+        extra = {"residual": located.residuals}
+        write_table(path, rig, located.photos, joints, located.states.objects, extra)
     return located

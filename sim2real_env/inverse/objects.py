@@ -3,19 +3,36 @@
 import numpy as np
 
 from sim2real_env.inverse.compare import NUDGE_PX, Comparer, Drawing, pixel_costs, solve
-from sim2real_env.rig import Rig
+from sim2real_env.rig import Rig, States
+from sim2real_env.rig.states import turned
 
-_YAWS = 12
+_YAWS, _YAWS_REDRAWN = 12, 3
 _SCALE_PRIOR = 2.0  # weak beside a whole outline, but firm beside a sliver of one
 
 
 def poses_of(rig: Rig, joints: np.ndarray, objects: np.ndarray) -> np.ndarray:
-    """(..., parts, 4, 4) from (J,) joints and (..., K, 3 or 4) objects; a fourth value is scale."""
-    flat = objects.reshape(-1, *objects.shape[-2:])
+    """(..., parts, 4, 4) from (J,) joints and (..., K, 3) objects.
+
+    A fourth value is the object's scale; three more values scale each of its axes.
+    """
+    flat = objects.reshape(int(np.prod(objects.shape[:-2])), *objects.shape[-2:])
     poses = rig.poses(rig.states(np.tile(joints, (len(flat), 1)), flat[..., :3]))
-    if flat.shape[-1] == 4:
-        poses[:, len(rig.links) :, :3, :3] *= flat[..., 3, None, None]
+    if flat.shape[-1] > 3:
+        poses[:, len(rig.links) :, :3, :3] *= flat[..., None, 3:]
     return poses.reshape(*objects.shape[:-2], *poses.shape[1:])
+
+
+def _nudged(comparer: Comparer, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (K, D) change in each value that moves an object by a pixel, and the (D, 2, K, D) objects
+    with each value changed both ways."""
+    depths = comparer.camera.project(np.pad(np.nan_to_num(objects[:, :2]), ((0, 0), (0, 1))))[:, 2]
+    metres = NUDGE_PX * np.maximum(depths, 0.05) / comparer.camera.focal_px
+    radii, count = np.array([part.radius_m for part in comparer.rig.objects]), objects.shape[1]
+    levers = np.column_stack([radii**0, radii**0, 0.55 * radii, *[1.2 * radii] * (count - 3)])
+    nudges = metres[:, None] / levers
+    return nudges, objects + np.eye(count)[:, None, None] * np.array([1, -1])[
+        :, None, None
+    ] * nudges
 
 
 def masks_of(rig: Rig, labels: np.ndarray) -> list[np.ndarray]:
@@ -34,39 +51,75 @@ def refine_objects(
 
     All objects are nudged in the same renders, and each answers for the pixels nearest to it.
     """
-    rig, objects, count = comparer.rig, objects.copy(), objects.shape[1]
-    depths = comparer.camera.project(np.pad(np.nan_to_num(objects[:, :2]), ((0, 0), (0, 1))))[:, 2]
-    metres = NUDGE_PX * np.maximum(depths, 0.05) / comparer.camera.focal_px
-    radii = np.array([part.radius_m for part in rig.objects])
-    nudges = (metres[:, None] / np.column_stack([radii**0, radii**0, 0.55 * radii, 1.2 * radii]))[
-        :, :count
-    ]
-    offsets = np.eye(count)[:, None, None] * np.array([1, -1])[:, None, None] * nudges
+    rig, objects = comparer.rig, objects.copy()
     for blur in blurs:
-        slopes = comparer.slopes(poses_of(rig, joints, objects + offsets), blur)
+        nudges, nudged = _nudged(comparer, objects)
+        slopes = comparer.slopes(poses_of(rig, joints, nudged), blur)
         for _ in range(steps):
             drawing = comparer.draw(poses_of(rig, joints, objects))
             groups = masks_of(rig, drawing.owners)
             matrices, sides = comparer.normal_equations(target, drawing, slopes, blur, groups)
-            if count == 4:
+            if objects.shape[1] == 4:
                 matrices[:, 3, 3] += _SCALE_PRIOR * nudges[:, 3]
                 sides[:, 3] += _SCALE_PRIOR * np.nan_to_num(1 - objects[:, 3])
             objects += solve(matrices, sides) * nudges
     return objects
 
 
+def fit_sizes(comparer: Comparer, photos: np.ndarray, states: States) -> np.ndarray:
+    """(K, 3): how much larger than drawn each object is along each of its axes.
+
+    One photo cannot tell a taller object from a farther one, so the sizes are shared by all photos
+    while each keeps its own poses.
+    """
+    rig, blur = comparer.rig, 0.6
+    shared, pull = (
+        np.zeros((len(rig.objects), 3, 3)) + 5 * np.eye(3),
+        np.zeros((len(rig.objects), 3, 1)),
+    )
+    for photo, joints, placed in zip(photos, states.joints, states.objects, strict=True):
+        objects = np.pad(placed, ((0, 0), (0, 3)), constant_values=1)
+        nudges, nudged = _nudged(comparer, objects)
+        slopes = comparer.slopes(poses_of(rig, joints, nudged), blur, fine=True)
+        drawing = comparer.draw(poses_of(rig, joints, objects))
+        groups = masks_of(rig, drawing.owners)
+        matrices, sides = comparer.normal_equations(
+            comparer.target(photo), drawing, slopes, blur, groups
+        )
+        both = np.dstack([matrices[:, :, 3:] / nudges[:, None, 3:], sides])
+        left = both[:, 3:] - matrices[:, 3:, :3] @ np.linalg.solve(
+            matrices[:, :3, :3] + 1e-3 * np.eye(3), both[:, :3]
+        )
+        left /= nudges[:, 3:, None]
+        shared, pull = shared + left[..., :3], pull + left[..., 3:]
+    return 1 + np.linalg.solve(shared, pull)[..., 0]
+
+
+def yaw_costs(
+    comparer: Comparer,
+    target: np.ndarray,
+    joints: np.ndarray,
+    objects: np.ndarray,
+    turns: np.ndarray,
+    fine: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (T, K, 3) objects after (T, K) `turns` about their own axes, and what each would cost."""
+    rig = comparer.rig
+    trials = turned(objects, turns, np.array([part.centroid for part in rig.objects]))
+    costs = pixel_costs(target, comparer.sketch(poses_of(rig, joints, trials), fine))
+    masks = masks_of(rig, comparer.draw(poses_of(rig, joints, objects)).owners)
+    return trials, np.stack([costs[:, mask].sum(1) for mask in masks], axis=1)
+
+
 def scan_yaws(
     comparer: Comparer, target: np.ndarray, joints: np.ndarray, objects: np.ndarray
 ) -> np.ndarray:
     """Each object at the best of a dozen yaws, which gets it out of a wrong lobe of its texture."""
-    rig = comparer.rig
-    trials = np.tile(objects, (_YAWS, 1, 1))
-    trials[..., 2] += np.linspace(0, 2 * np.pi, _YAWS, endpoint=False)[:, None]
-    costs = pixel_costs(target, comparer.sketch(poses_of(rig, joints, trials)))
-    masks = masks_of(rig, comparer.draw(poses_of(rig, joints, objects)).owners)
-    totals = np.stack([costs[:, mask].sum(1) for mask in masks], axis=1)
-    totals[0] *= 0.93  # sketches are noisy, so only a clear gain is taken
-    return trials[totals.argmin(0), np.arange(len(objects))]
+    turns = np.outer(np.linspace(0, 2 * np.pi, _YAWS, endpoint=False), np.ones(len(objects)))
+    rough = yaw_costs(comparer, target, joints, objects, turns[1:], fine=False)[1]
+    turns = np.vstack([turns[:1], turns[1:, 0][rough.argsort(0)[:_YAWS_REDRAWN]]])
+    trials, costs = yaw_costs(comparer, target, joints, objects, turns, fine=True)
+    return trials[costs.argmin(0), np.arange(len(objects))]
 
 
 def evidence(comparer: Comparer, target: np.ndarray, drawing: Drawing) -> np.ndarray:

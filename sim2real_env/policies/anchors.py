@@ -38,9 +38,8 @@ class Anchors:
         radii, own = np.linalg.norm(high - low, axis=1) / 2, np.arange(len(frames))
         sides = np.sort(high - low, axis=1)
         if task == "reach":
-            half_widths, members = 1.05 * radii, own[:, None]
-            centres = (low + high) / 2 * [0, 0, 1]  # on the axis, so that yaw does not move it
-            half_widths = half_widths + np.linalg.norm((low + high)[:, :2] / 2, axis=1)
+            centres, members = np.array([part.centroid for part in chosen]), own[:, None]
+            half_widths = 1.05 * radii + np.linalg.norm(centres - (low + high) / 2, axis=1) / 2
         else:
             centres, half_widths = (low + high) / 2, np.maximum(radii, 0.85 * np.median(radii))
             members = np.column_stack([own, np.abs(own - 1), own[-1] - np.abs(own[-1] - own - 1)])

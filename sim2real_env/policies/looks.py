@@ -54,7 +54,9 @@ class Painted(FrameSource):
             np.full((size[1], size[0], 3), 128, np.uint8) if backdrop is None else backdrop
         )
         self._rig, self._random = rig, random
-        self._look = Look(self.backdrop, Lamp.over(rig), np.outer([0.3, 0, 0.3], np.ones(3)), 0.4)
+        self._look = Look(
+            self.backdrop, Lamp.over(rig), np.outer([0.3, 0.3, 0, 0.3], np.ones(3)), 0.4
+        )
         self._painters: dict[Size, Painter] = {}
 
     def paint(
@@ -70,7 +72,9 @@ class Painted(FrameSource):
             lamp = Lamp.over(
                 self._rig, *rng.uniform([-np.pi, 0.5, 1.5, 0.05], [np.pi, 1.5, 5, 0.4])
             )
-            painter.relight(lamp, np.outer(rng.uniform(0, [0.45, 0.1, 0.45]), np.ones(3)))
+            painter.relight(
+                lamp, np.outer(rng.random(3)[[0, 0, 1, 2]] * [0.45, 0.35, 0.1, 0.45], np.ones(3))
+            )
             drawn.append(painter.with_depths(pair, self._palettes(len(pair), rng)))
         frames, scenes = zip(*drawn, strict=True)
         return np.concatenate(frames), np.concatenate(scenes)

@@ -15,6 +15,7 @@ from sim2real_env.policies.kinematic_fit import KinematicFit
 from sim2real_env.policies.networks import CropNet, HeatmapNet
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
+from sim2real_env.rig.states import object_frames, transform
 from sim2real_env.translate.backdrop import exposure
 
 _FRAMES_A_STEP = 8
@@ -206,4 +207,6 @@ class TwoLooks(Estimator):
         yaws = np.arctan2(turn[:, 1, 0] - turn[:, 0, 1], turn[:, 0, 0] + turn[:, 1, 1])
         error_m = np.linalg.norm(errors[:, 0, :2], axis=1) * self.anchors.half_widths_m[which]
         confidence = presence / (1 + (error_m / _SURE_WITHIN_M) ** 4)
-        return np.column_stack([points[:, :2], yaws]), confidence
+        upright = object_frames(np.column_stack([0 * points[:, :2], yaws]))
+        origins = points - transform(upright, self.anchors.centres[which])
+        return np.column_stack([origins[:, :2], yaws]), confidence

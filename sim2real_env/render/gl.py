@@ -181,9 +181,8 @@ class Target(Owner):
         if into is None:
             shape = (self.tiles, self.size[1], self.size[0], texture.components)
             into = np.empty(shape, _NUMPY_TYPES[texture.dtype])
-        self.buffer.read_into(
-            into, components=into.shape[-1], attachment=attachment, dtype=texture.dtype
-        )
+        dtype = "f1" if into.dtype == np.uint8 else f"f{into.itemsize}"
+        self.buffer.read_into(into, components=into.shape[-1], attachment=attachment, dtype=dtype)
         return into
 
 

@@ -24,7 +24,7 @@ class Look:
 
     backdrop: np.ndarray  # (h, w, 3) uint8: the camera's view with no part or shadow in it
     lamp: Lamp
-    floor_tint: np.ndarray  # (3 cues, RGB): how much each floor cue darkens the table
+    floor_tint: np.ndarray  # (4 cues, RGB): how much each floor cue darkens the table
     blur: float  # the camera's, as a variance in backdrop pixels squared
     textures: np.ndarray | None = None  # (parts, T, T, 4) uint8: RGB, and a code for the material
     light: list[list[np.ndarray]] | None = None  # the light network's weights and biases

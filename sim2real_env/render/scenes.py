@@ -107,7 +107,7 @@ class Renderer:
         if normals not in self._passes:
             prelude = "#define NORMALS" * normals
             self._passes[normals] = gl.Pass("scene.vert", "scene.frag", prelude, *self._triangles())
-        formats = [(4, "f4")] * (1 + normals)
+        formats = [(4, "f4"), (4, "f2")][: 1 + normals]
         target = self.target(f"scene{normals}", tiles, self.camera.size, formats, depth=True)
         target.buffer.clear()
         self._passes[normals].draw(target, self.inputs, SOLID)

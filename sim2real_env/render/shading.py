@@ -12,7 +12,7 @@ from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size
 
 SURFACE_CUES = 12
-FLOOR_CUES = 3
+FLOOR_CUES = 4
 _SHADOW_LEVELS = {"shadow_sharp": 160, "shadow_soft": 40, "shadow_wide": 20}
 
 
@@ -73,7 +73,7 @@ class Shading:
         )
 
     def cues(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each pixel: the scene with depth (4), the surface cues (12) and the floor cues (3)."""
+        """For each pixel: the scene with depth (4), the surface cues (12) and the floor cues (4)."""
 
         def fill(tiles: int, out: np.ndarray) -> None:
             scene = self.draw(tiles)
@@ -82,12 +82,12 @@ class Shading:
             np.concatenate([scene.read(), *(target.read(i) for i in range(4))], -1, out=out)
 
         drawn = self.renderer.collect(poses, 20, np.float32, fill)
-        return drawn[..., :4], drawn[..., 4:16], drawn[..., 16:19]
+        return drawn[..., :4], drawn[..., 4:16], drawn[..., 16:]
 
     def draw(self, tiles: int) -> gl.Target:
         """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
         renderer, inputs = self.renderer, self.renderer.inputs
-        casters, soften, contact = self._passes
+        casters, soften, floor, contact = self._passes
         scene = renderer.draw(tiles, normals=True)
         inputs["scene"], inputs["normals"] = scene.textures
         for level, (name, rows) in enumerate(_SHADOW_LEVELS.items()):
@@ -101,10 +101,12 @@ class Shading:
                 soften.draw(target, inputs)
             inputs[name] = inputs["source"] = target.textures[0]
             inputs["source_rows"] = rows
-        target = renderer.target("contact", tiles, scene.size, [(1, "f4")])
-        target.buffer.clear()
+        # Shadows are soft, so the table's are drawn at half size.
+        size = ((scene.size[0] + 1) // 2, (scene.size[1] + 1) // 2)
+        target = renderer.target("floor", tiles, size, [(4, "f1")], smooth=True)
+        floor.draw(target, inputs)
         contact.draw(target, inputs, moderngl.BLEND)
-        inputs["contact"] = target.textures[0]
+        inputs["floor_shade"], inputs["floor_rows"] = target.textures[0], size[1]
         return scene
 
     @cached_property
@@ -112,7 +114,7 @@ class Shading:
         return gl.Pass("fill.vert", "cues.frag")
 
     @cached_property
-    def _passes(self) -> tuple[gl.Pass, gl.Pass, gl.Pass]:
+    def _passes(self) -> tuple[gl.Pass, ...]:
         rig, camera = self.renderer.rig, self.renderer.camera
         surfaces = [part.surface for part in rig.parts]
         labels, faces = merge([(each.shadow_vertices, each.shadow_faces) for each in surfaces])
@@ -132,14 +134,19 @@ class Shading:
         }
         contact = gl.Pass("contact.vert", "contact.frag", "", attributes, faces)
 
-        rays = camera.pixel_rays
+        rays = camera.resized(((camera.size[0] + 1) // 2, (camera.size[1] + 1) // 2)).pixel_rays
         depth = -camera.position[2] / np.where(rays[..., 2] == 0, 1e-9, rays[..., 2])
         points = camera.position[:2] + rays[..., :2] * depth[..., None]
         on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
         self.renderer.inputs.update(
-            rays=casters.texture(rays),
+            rays=casters.texture(camera.pixel_rays),
             floor_points=casters.texture(np.dstack([points * on_table[..., None], on_table])),
             camera_position=gl.floats(camera.position),
             shadow_rows=gl.floats(list(_SHADOW_LEVELS.values())),
         )
-        return casters, gl.Pass("fill.vert", "soften.frag"), contact
+        return (
+            casters,
+            gl.Pass("fill.vert", "soften.frag"),
+            gl.Pass("fill.vert", "floor.frag"),
+            contact,
+        )

@@ -23,12 +23,17 @@ class Part:
     source: Mesh | Surface  # in that frame; a stored rig keeps only the surface
     bounds: np.ndarray  # (2, 3) of the mesh as the user gave it
     area_m2: float
+    tolerance_m: float  # how far the drawn surface may stray from the mesh
     mass_kg: float = 0.1
     colour: list[float] | None = None  # a rough RGB in [0, 1] that tells equal shapes apart
 
     @cached_property
     def surface(self) -> Surface:
-        return self.source if isinstance(self.source, Surface) else surface_of(self.source)
+        return (
+            self.source
+            if isinstance(self.source, Surface)
+            else surface_of(self.source, self.tolerance_m)
+        )
 
     @property
     def mesh(self) -> Mesh:
@@ -38,6 +43,13 @@ class Part:
     @property
     def centre(self) -> np.ndarray:
         return self.bounds.mean(0)
+
+    @cached_property
+    def centroid(self) -> np.ndarray:
+        """Of the surface. If the part has an axis of symmetry, it passes through here."""
+        mesh = self.surface.mesh
+        areas = np.linalg.norm(mesh.face_normals, axis=1)
+        return np.average(mesh.vertices[mesh.faces].mean(1), axis=0, weights=areas).astype(float)
 
     @property
     def radius_m(self) -> float:

@@ -21,6 +21,7 @@ from sim2real_env.rig.schema import (
     read_spec,
 )
 from sim2real_env.rig.states import transform
+from sim2real_env.rig.surface import LINK_TOLERANCE_M, OBJECT_TOLERANCE_M
 from sim2real_env.rig.urdf import BUILT_IN, Link, read_urdf
 
 MAX_LABELS = 255
@@ -41,7 +42,7 @@ def load_rig(rig: Rig | PathLike) -> Rig:
 
 
 def _build(spec: RigSpec, folder: Path) -> Rig:
-    arm, links, home = _robot(spec.robot, folder)
+    arm, links, home = read_robot(spec.robot, folder)
     if (labels := len(links) + len(spec.objects)) > MAX_LABELS:
         raise Sim2RealError(f"{labels} links and objects are over the limit of {MAX_LABELS}.")
     objects = [
@@ -55,9 +56,12 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         )
     centre, size = np.array(spec.table.centre), np.array(spec.table.size)
     rig = Rig(
-        camera=_camera(spec.camera),
+        camera=camera_of(spec.camera),
         arm=arm,
-        parts=(*(_part(link.name, link.frame, link.mesh) for link in links), *objects),
+        parts=(
+            *(_part(link.name, link.frame, link.mesh, LINK_TOLERANCE_M) for link in links),
+            *objects,
+        ),
         model=(spec.robot.model or "").lower() or Path(spec.robot.urdf or "").name,
         home=home,
         joint_range=_joint_range(spec.robot, arm, home),
@@ -70,7 +74,7 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
     return rig
 
 
-def _camera(spec: CameraSpec) -> Camera:
+def camera_of(spec: CameraSpec) -> Camera:
     pose = np.array(spec.pose, float)
     left, _, right = np.linalg.svd(pose[:3, :3])
     pose[:3, :3] = left @ right  # undo the rounding of typed numbers
@@ -79,7 +83,8 @@ def _camera(spec: CameraSpec) -> Camera:
     )
 
 
-def _robot(spec: RobotSpec, folder: Path) -> tuple[Arm, list[Link], np.ndarray]:
+def read_robot(spec: RobotSpec, folder: Path) -> tuple[Arm, list[Link], np.ndarray]:
+    """The arm, its links with any tool, and its home."""
     home_deg = spec.home_deg
     if spec.model is None:
         arm, links = read_urdf(_file(folder, spec.urdf or ""), spec.flange, spec.fixed_joints)
@@ -140,7 +145,7 @@ def _object(name: str, spec: ObjectSpec, frame: int, folder: Path) -> Part:
     low, high = mesh.bounds
     under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
     origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
-    part = _part(name, frame, replace(mesh, vertices=mesh.vertices - origin))
+    part = _part(name, frame, replace(mesh, vertices=mesh.vertices - origin), OBJECT_TOLERANCE_M)
     return replace(part, mass_kg=spec.mass_kg, colour=list(spec.colour) if spec.colour else None)
 
 
@@ -160,7 +165,7 @@ def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
     return mesh.moved(pose)
 
 
-def _part(name: str, frame: int, mesh: Mesh) -> Part:
+def _part(name: str, frame: int, mesh: Mesh, tolerance_m: float) -> Part:
     across = np.ptp(mesh.bounds, axis=0).max()
     if not 5e-4 < across < _MAX_PART_M:
         hint = (
@@ -169,7 +174,7 @@ def _part(name: str, frame: int, mesh: Mesh) -> Part:
             else "Check its scale."
         )
         raise Sim2RealError(f"{name!r} is {across:.3g} m across. {hint}")
-    return Part(name, frame, mesh, mesh.bounds, mesh.area)
+    return Part(name, frame, mesh, mesh.bounds, mesh.area, tolerance_m)
 
 
 def _check_view(rig: Rig) -> None:

@@ -120,6 +120,23 @@ class RobotSpec(Section):
         return self
 
 
+class RoughPose(Section):
+    position: tuple[Metres, Metres, Metres]
+    looking_at: tuple[Metres, Metres, Metres]
+
+    def rows(self) -> list[list[float]]:
+        """The camera held level; looking straight down, it has the base's x axis up its image."""
+        forward = np.subtract(self.looking_at, self.position)
+        if not forward.any():
+            raise ValueError("position and looking_at are the same point")
+        right = np.cross(forward, [0, 0, 1] if forward[:2].any() else [1, 0, 0])
+        axes = np.column_stack([right, np.cross(forward, right), forward])
+        return [
+            *np.column_stack([axes / np.linalg.norm(axes, axis=0), self.position]).tolist(),
+            [0, 0, 0, 1],
+        ]
+
+
 class CameraSpec(Section):
     size: tuple[Side, Side]
     matrix: tuple[Row3, Row3, Row3]
@@ -132,6 +149,11 @@ class CameraSpec(Section):
         if 0 < len(terms) < 4 or any(terms[8:]):
             raise ValueError("give OpenCV's 4, 5 or 8 coefficients: k1, k2, p1, p2, k3, k4, k5, k6")
         return [*terms, *[0.0] * 8][:8]
+
+    @field_validator("pose", mode="before")
+    @classmethod
+    def _from_rough(cls, given: Any) -> Any:
+        return RoughPose.model_validate(given).rows() if isinstance(given, dict) else given
 
     @field_validator("pose")
     @classmethod
@@ -199,8 +221,17 @@ def read_spec(path: Path) -> RigSpec:
         raise Sim2RealError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(document, dict):
         raise Sim2RealError(f"{path} is not a rig: it needs keys such as `robot` and `camera`.")
+    return _validated(RigSpec, document, path)
+
+
+def check_camera(path: Path, camera: dict[str, Any]) -> None:
+    """Refuse camera values from `path` that a rig could not hold."""
+    _validated(CameraSpec, camera, path)
+
+
+def _validated(kind: type[Section], document: dict[str, Any], path: Path) -> Any:
     try:
-        return RigSpec.model_validate(document)
+        return kind.model_validate(document)
     except ValidationError as error:
         faults = [
             ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))

@@ -49,6 +49,15 @@ def object_frames(objects: np.ndarray) -> np.ndarray:
     return frames
 
 
+def turned(objects: np.ndarray, angles_rad: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    """(..., 3 or more) table poses, each turned about a (..., 3) point of the object's own."""
+    after = objects + 0 * angles_rad[..., None]
+    after[..., 2] += angles_rad
+    shift = transform(object_frames(objects), pivots) - transform(object_frames(after), pivots)
+    after[..., :2] += shift[..., :2]
+    return after
+
+
 def transform(poses: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Apply (..., 4, 4) transforms to (..., 3) points."""
     return (poses[..., :3, :3] @ points[..., None])[..., 0] + poses[..., :3, 3]

@@ -15,7 +15,8 @@ from sim2real_env.stored import fingerprint, load_tree, save_tree
 
 TEXTURE_SIZE = 256
 _RECIPE = 1  # part of the cache key: raise it when `_prepare` changes its output
-_TOLERANCE_M = 1e-3
+LINK_TOLERANCE_M = 1e-3
+OBJECT_TOLERANCE_M = 3e-4  # objects are located to a millimetre, and told apart by small lumps
 _SHADOW_TOLERANCE_M = 5e-3
 _MAX_EDGE_M = 0.06  # the lens bends vertices, so edges must be too short to show a curve
 _MAX_FACES = 20_000
@@ -37,11 +38,11 @@ class Surface:
     def mesh(self) -> Mesh:
         return Mesh(self.vertices, self.faces, self.uv)
 
-    def scaled(self, scale: float) -> "Surface":
+    def scaled(self, scale: np.ndarray) -> "Surface":
         return replace(
             self,
-            vertices=self.vertices * np.float32(scale),
-            shadow_vertices=self.shadow_vertices * np.float32(scale),
+            vertices=self.vertices * scale.astype(np.float32),
+            shadow_vertices=self.shadow_vertices * scale.astype(np.float32),
         )
 
     def texel_points(self, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,19 +67,19 @@ class Surface:
         return (points[:, :, 0] + along).astype(np.float32), inside
 
 
-def surface_of(mesh: Mesh) -> Surface:
+def surface_of(mesh: Mesh, tolerance_m: float) -> Surface:
     """The mesh ready to draw, from the user's cache folder when it has been seen before."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "sim2real-env" / fingerprint([_RECIPE, vars(mesh)])
+    path = home / "sim2real-env" / fingerprint([_RECIPE, vars(mesh), tolerance_m])
     with suppress(Sim2RealError):
         return Surface(**load_tree(path, "surface"))
-    surface = _prepare(mesh)
+    surface = _prepare(mesh, tolerance_m)
     with suppress(OSError):  # a read-only home only makes the next start slower
         save_tree(path, "surface", vars(surface))
     return surface
 
 
-def _prepare(mesh: Mesh) -> Surface:
+def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
     import trimesh
     import xatlas
 
@@ -92,7 +93,7 @@ def _prepare(mesh: Mesh) -> Surface:
         both, faces = _subdivide(np.hstack([mesh.vertices, mesh.uv * 1e-6]), faces)
         vertices, uv = both[:, :3], both[:, 3:] * 1e6
     else:
-        shape = _face_outwards(_decimate(whole, _TOLERANCE_M))
+        shape = _face_outwards(_decimate(whole, tolerance_m))
         vertices, faces = _subdivide(shape.vertices, shape.faces)
         atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
         packing.resolution, packing.padding = TEXTURE_SIZE, 2
@@ -149,7 +150,7 @@ def _decimate(shape: Any, tolerance_m: float) -> Any:
 
     # The simplifier's thresholds are absolute; they suit a mesh about 30 units across.
     units = 30 / shape.scale
-    tolerance = min(tolerance_m * units, 0.6 * tolerance_m / _TOLERANCE_M)
+    tolerance = min(tolerance_m * units, 600 * tolerance_m)  # tighter on a tiny part
     probes = trimesh.sample.sample_surface(shape, 400, seed=0)[0] * units
 
     def simplified(source: Any, count: int, scale: float = 1) -> Any:

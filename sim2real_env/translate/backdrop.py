@@ -72,7 +72,7 @@ def fit_backdrop(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The backdrop, the floor's tint under each cue, and each photo's (3,) exposure.
 
-    `shown` is (N, H, W), true on parts; `floor_cues` is (N, H, W, 3) uint8.
+    `shown` is (N, H, W), true on parts; `floor_cues` is (N, H, W, cues) uint8.
     """
     near = np.stack([grown(mask) for mask in shown])
     backdrop = median_backdrop(photos, near & ~near.all(0) | shown)
@@ -91,11 +91,11 @@ def fit_backdrop(
         ratio = photos[some] / exposures[some[0]] / np.maximum(backdrop[some[1][0], some[2][0]], 8)
         count = len(ratio)
         tint = explain(
-            floor_cues[some].reshape(count, -1, 3) / np.float32(255),
+            floor_cues[some].reshape(count, -1, len(tint)) / np.float32(255),
             (1 - ratio).clip(-0.3, 0.8).reshape(count, -1, 3),
             ~near[some].reshape(count, -1),
         )[0].astype(np.float32)
-        tint /= max(1.0, float(tint.sum(0).max()) / 0.95)
+        tint /= max(1.0, float((tint[:2].max(0) + tint[2:].sum(0)).max()) / 0.95)  # never to black
         total, weights = np.zeros(backdrop.shape, np.float32), np.zeros(backdrop.shape, np.float32)
         for index, photo in enumerate(photos):
             gain = exposures[index] * (1 - floor_cues[index] @ (tint / 255))

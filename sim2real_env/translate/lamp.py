@@ -38,7 +38,7 @@ def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
     def unexplained(x: np.ndarray, count: int) -> float:
         shading.light(lamp_at(x))
         _, surface, floor = shading.cues(poses[:count])
-        cast = (floor[..., [0, 2]] * plain[..., None].astype(np.float32)).reshape(count, -1, 2)
+        cast = (floor[..., [0, 1, 3]] * plain[..., None].astype(np.float32)).reshape(count, -1, 3)
         on_floor = explain(
             cast, darker[:count].reshape(count, -1, 1), ~near[:count].reshape(count, -1)
         )[1]

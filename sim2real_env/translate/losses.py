@@ -1,22 +1,18 @@
 """TRITON's losses, shared by every method."""
 
-import math
-
 import torch
 from pytorch_msssim import ms_ssim, ssim
 from torch import Tensor
 
-_SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)
 _WINDOW = 7
 
 
 def structural_similarity(a: Tensor, b: Tensor) -> Tensor:
-    """MS-SSIM of (N, C, H, W) images in [0, 1], over as many of its five scales as they have."""
+    """MS-SSIM of (N, C, H, W) images in [0, 1], or plain SSIM where its five scales do not fit."""
     side = min(a.shape[-2:])
-    if side <= (_WINDOW - 1) * 16:  # the library wants room for all five
+    if side <= (_WINDOW - 1) * 16:
         return ssim(a, b, data_range=1, win_size=min(_WINDOW, side - 1 + side % 2))
-    scales = _SCALE_WEIGHTS[: int(math.log2(side / _WINDOW)) + 1]
-    return ms_ssim(a, b, data_range=1, win_size=_WINDOW, weights=[w / sum(scales) for w in scales])
+    return ms_ssim(a, b, data_range=1, win_size=_WINDOW)
 
 
 def omega(a: Tensor, b: Tensor) -> Tensor:
@@ -24,8 +20,10 @@ def omega(a: Tensor, b: Tensor) -> Tensor:
 
     Loose (P, C) pixels have no structure to compare, and get the pixel distance alone.
     """
-    distance = (a - b).abs().mean()
-    return distance if a.ndim == 2 else distance + 1 - structural_similarity(a, b)
+    with torch.autocast(a.device.type, enabled=False):  # variances cancel badly in bfloat16
+        a, b = a.float(), b.float()
+        distance = (a - b).abs().mean()
+        return distance if a.ndim == 2 else distance + 1 - structural_similarity(a, b)
 
 
 def _group_means(values: Tensor, keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:

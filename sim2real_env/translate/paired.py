@@ -133,6 +133,11 @@ class PairedFit(Job):
         }
         self._data = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
 
+    @property
+    def enough_steps(self) -> int:
+        """Beyond this, a fit to few photos only learns their noise."""
+        return 400 + len(self._data["points"]) // 500
+
     def _patches(self, rng: np.random.Generator) -> Tensor:
         """(patches, side, side) flat pixel numbers. Small parts get more than their share."""
         height, width = self._photos.shape[1:3]

@@ -11,6 +11,7 @@ class Unpaired:
     """Leave a size as None for the paper's on a GPU, and for one that a CPU can afford otherwise."""
 
     name: str = "triton-paper"
-    width: int | None = None  # channels of the first convolution; the paper has 64
+    width: int | None = None  # channels of the first convolution; the papers have 64
     height: int | None = None  # of the images at the end of the schedule
-    ablation: Ablation = "none"
+    rate: float = 1.0  # a factor on the paper's learning rates
+    ablation: Ablation = "none"  # of TRITON

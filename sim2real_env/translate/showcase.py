@@ -23,7 +23,7 @@ def showcase(rig: Rig, look: Look, parts: list[int], turns: int = 6) -> np.ndarr
     even = replace(
         look,
         backdrop=np.full((_SIDE, _SIDE, 3), 60, np.uint8),
-        floor_tint=np.zeros((3, 3)),
+        floor_tint=0 * look.floor_tint,
         light=[[np.zeros((8, 16)), np.zeros(8)]],
     )
     painter, rows = Painter(stage, even), []

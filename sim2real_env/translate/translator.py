@@ -14,6 +14,7 @@ from sim2real_env.render.scenes import Poses
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size, pad, resize, view_in
 from sim2real_env.stored import Tree, load_tree, save_tree
+from sim2real_env.translate.scene_files import relabelled
 
 FakeCamera = Callable[[Poses], np.ndarray]
 """States or poses to (N, H, W, 3) uint8 RGB frames."""
@@ -39,6 +40,11 @@ class Translator(ABC):
     def has_rig(self) -> bool:
         return self._rig is not None
 
+    @property
+    def labels(self) -> np.ndarray:
+        """The label values that it knows."""
+        return np.arange(len(self.rig.parts) + 1)
+
     def adopt(self, rig: Rig) -> Rig:
         """`rig` in this translator's UV layout, or an error that names how the two differ."""
         self.rig.check_matches(rig, "The translator")
@@ -50,13 +56,8 @@ class Translator(ABC):
             raise Sim2RealError(f"A scene is a finite (H, W, 3) array; this is {scenes.shape}.")
         batch = np.asarray(scenes, np.float32).reshape(-1, *scenes.shape[-3:])
         size = (batch.shape[2], batch.shape[1])
+        batch = np.stack([relabelled(scene, self.labels) for scene in batch])
         if self._rig is not None:
-            labels = batch[..., 2]
-            if labels.min() < 0 or labels.max() > len(self._rig.parts) or (labels % 1).any():
-                raise Sim2RealError(
-                    f"This translator knows the whole labels 0 to {len(self._rig.parts)}; the scene "
-                    f"has {np.unique(labels)[-5:].tolist()} among others."
-                )
             batch = batch[:, *view_in(size, self._rig.camera.size_within(size))]
         return pad(self._translate(batch), size).reshape(scenes.shape)
 

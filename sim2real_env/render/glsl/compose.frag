@@ -1,7 +1,8 @@
 // The parts, blurred as the camera blurs, over the backdrop with its shadows.
-#include "cues.glsl"
+#include "strip.glsl"
+#include "floor_cues.glsl"
 uniform sampler2D painted, backdrop;
-uniform mat3 floor_tint;
+uniform mat4x3 floor_tint;
 uniform vec2 blur;  // four reads this far off centre give the kernel [d/2, 1 - d, d/2]
 uniform float rows;
 out vec3 photo;

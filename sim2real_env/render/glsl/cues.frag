@@ -1,4 +1,5 @@
 #include "cues.glsl"
+#include "floor_cues.glsl"
 layout(location = 0) out vec4 out_cues[4];
 
 void main() {
@@ -7,5 +8,5 @@ void main() {
     out_cues[0] = cues[0];
     out_cues[1] = cues[1];
     out_cues[2] = cues[2];
-    out_cues[3] = vec4(floor_cues(), 0.0);
+    out_cues[3] = floor_cues();
 }

@@ -1,0 +1,3 @@
+from sim2real_env.cli import main
+
+main()

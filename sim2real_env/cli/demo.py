@@ -1,0 +1,14 @@
+from pathlib import Path
+
+import sim2real_env
+from sim2real_env.cli.options import OutFile, Overwrite
+
+
+def demo(out: OutFile = Path("demo.gif"), overwrite: Overwrite = False) -> None:
+    """Run the shipped reacher in the translated environment, and write a GIF of it."""
+    result = sim2real_env.run_demo(out, overwrite=overwrite)
+    print(f"The cloned reacher reached {result.successes} of {result.episodes} targets.")
+    print(
+        f"On {result.photos} path-traced stand-in photos that it has not seen, its mean error is {result.error_mm:.2f} mm."
+    )
+    print(f"Wrote {out}: the UVL scene, the fake photo and the reacher's heatmap.")

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import sim2real_env
+from sim2real_env.cli.options import ArmAddress, CameraSource, Overwrite, PolicyFile
+
+
+def deploy(
+    policy: PolicyFile,
+    camera: CameraSource,
+    arm: ArmAddress = None,
+    target: Annotated[str | None, Option(help="The object to reach for.")] = None,
+    rig: Annotated[
+        Path | None, Option(help="Refuse a policy made for another rig than this.")
+    ] = None,
+    seconds: Annotated[float | None, Option(min=0, help="Stop after this long.")] = None,
+    record: Annotated[Path | None, Option(help="A video of the overlay to write.")] = None,
+    window: Annotated[bool, Option(help="Show the overlay, if there is a screen.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a policy on a camera. Q or Ctrl-C stops the arm in place."""
+    from sim2real_env.drawing import Window
+
+    said = [""]
+
+    def narrate(run: Any) -> None:
+        status = (
+            f"Holding still: {run.held}."
+            if run.held
+            else "At the goal."
+            if run.resting
+            else "Moving."
+        )
+        if status != said[0]:
+            print(status, flush=True)
+            said[0] = status
+
+    run = sim2real_env.deploy(
+        policy,
+        camera,
+        arm=arm,
+        target=target,
+        rig=rig,
+        seconds=seconds,
+        record=record,
+        show=window and Window.possible(),
+        on_step=narrate,
+        overwrite=overwrite,
+    )
+    print(f"The {'real' if arm else 'simulated'} arm is stopped, after {run.steps} steps.")

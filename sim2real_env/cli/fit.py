@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+import sim2real_env
+from sim2real_env.cli.options import KnownStates, OutFile, Overwrite, Seed, Steps
+
+
+def fit(
+    inputs: Annotated[list[Path], Argument(metavar="[RIG] PHOTOS", help="No rig with --scenes.")],
+    out: OutFile,
+    states: KnownStates = None,
+    scenes: Annotated[
+        Path | None, Option(help="A folder of UVL scenes, in place of a rig.")
+    ] = None,
+    method: Annotated[
+        str | None, Option(help="self-pairing (the default) or triton-paper.")
+    ] = None,
+    width: Annotated[
+        int | None, Option(min=4, max=256, help="Of an unpaired method's networks.")
+    ] = None,
+    height: Annotated[
+        int | None, Option(min=64, max=2048, help="Of an unpaired method's images.")
+    ] = None,
+    rate: Annotated[
+        float, Option(min=0, help="A factor on an unpaired method's learning rates.")
+    ] = 1.0,
+    ablation: Annotated[str, Option(help="no-consistency, no-texture or raster-texture.")] = "none",
+    steps: Steps = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn a translator from photos. Run it again after a kill, and it carries on."""
+    if len(inputs) != (1 if scenes else 2):
+        raise BadParameter("give RIG PHOTOS, or --scenes DIR PHOTOS.")
+    name = method or ("triton-paper" if scenes else "self-pairing")
+    unpaired = sim2real_env.Unpaired(name, width, height, rate, ablation)
+    if name == "self-pairing" and unpaired != sim2real_env.Unpaired(name):
+        raise BadParameter("--width, --height, --rate and --ablation need an unpaired --method.")
+    translator = sim2real_env.fit(
+        None if scenes else inputs[0],
+        inputs[-1],
+        out,
+        states=states,
+        method=name if name == "self-pairing" else unpaired,
+        scenes=scenes,
+        steps=steps,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    for entry in translator.record.get("set_aside", []):
+        print(f"Set aside {entry['photo']}: {entry['reason']}.")
+    print(f"Wrote {out} in {translator.record['seconds']:.0f} s. See {out}.preview.png.")

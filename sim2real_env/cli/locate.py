@@ -1,0 +1,24 @@
+import sim2real_env
+from sim2real_env.cli.options import (
+    KnownStates,
+    OutFile,
+    Overwrite,
+    PhotoSource,
+    RigFile,
+    TranslatorFile,
+)
+
+
+def locate(
+    rig: RigFile,
+    photos: PhotoSource,
+    translator: TranslatorFile,
+    out: OutFile,
+    states: KnownStates = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit each photo's state by render-and-compare, with a residual."""
+    located = sim2real_env.locate(rig, photos, translator, out, states=states, overwrite=overwrite)
+    print(
+        f"Wrote {len(located.photos)} rows to {out}; mean residual {located.residuals.mean():.4f}."
+    )

@@ -1,0 +1,22 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+RigFile = Annotated[Path, Argument(metavar="RIG", help="The rig file.")]
+PhotoSource = Annotated[Path, Argument(metavar="PHOTOS", help="A folder of photos, or a video.")]
+PolicyFile = Annotated[Path, Argument(metavar="POLICY", help="A policy file.")]
+OutFile = Annotated[Path, Option(help="The file to write.")]
+OutFolder = Annotated[Path, Option(help="The folder to write in.")]
+TranslatorFile = Annotated[Path, Option(help="A translator file.")]
+MaybeTranslator = Annotated[Path | None, Option(help="A translator file.")]
+KnownStates = Annotated[Path | None, Option(help="A table of the states that are known.")]
+CameraSource = Annotated[str, Option(help="A device index, stream URL, video, folder or photo.")]
+ArmAddress = Annotated[
+    str | None, Option(help="The xArm's IPv4 address. Without it, no real arm moves.")
+]
+Steps = Annotated[int | None, Option(min=1, help="Training steps, if not the default.")]
+Seed = Annotated[int, Option(min=0)]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing result.")]

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+import sim2real_env
+from sim2real_env.cli.options import MaybeTranslator, OutFile, Overwrite, RigFile, Seed, Steps
+
+
+def train(
+    rig: RigFile,
+    task: Annotated[Literal["reach", "pose"], Option()],
+    out: OutFile,
+    translator: MaybeTranslator = None,
+    look: Annotated[
+        Literal["translated", "randomised", "plain"], Option(help="The last two are baselines.")
+    ] = "translated",
+    photos: Annotated[
+        Path | None, Option(help="A baseline's backdrop, without a translator.")
+    ] = None,
+    architecture: Annotated[Literal["two-looks", "paper"], Option()] = "two-looks",
+    steps: Steps = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Clone a policy on translated frames. Run it again after a kill, and it carries on."""
+    policy = sim2real_env.train(
+        rig,
+        translator,
+        task,
+        out,
+        look=look,
+        photos=photos,
+        architecture=architecture,
+        steps=steps,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    print(f"Wrote {out} in {policy.record['seconds']:.0f} s.")

@@ -1,0 +1,23 @@
+"""How far a policy's estimates are from a state table."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.policies.estimator import Estimate
+from sim2real_env.policies.policy import Policy
+from sim2real_env.rig import StateTable
+
+
+def errors_against(
+    policy: Policy, estimates: Mapping[str, Estimate], table: StateTable
+) -> np.ndarray:
+    """(N, K) millimetres on the table for a reacher; (N, J) degrees for pose imitation."""
+    if not (table.has_objects if policy.task == "reach" else table.has_joints):
+        raise Sim2RealError(f"The table has no columns to score a {policy.task} policy against.")
+    truth = table.states[table.rows_for(list(estimates))]
+    found = np.stack([each.state for each in estimates.values()])
+    if policy.task == "pose":
+        return np.degrees(np.abs(found - truth.joints))
+    return 1000 * np.linalg.norm((found - truth.objects)[..., :2], axis=-1)

@@ -1,0 +1,87 @@
+"""Checking a machine, and any rig, camera or arm that the user names."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike
+from sim2real_env.real.drivers import XArm
+from sim2real_env.real.feed import Feed, Source
+from sim2real_env.real.lookout import MAX_AGE_S, picture_fault
+from sim2real_env.render import gl
+from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig.sampling import sample_objects
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    fine: bool
+    text: str  # what was found and, if it is not fine, the remedy
+
+
+def doctor(
+    rig: PathLike | None = None, camera: Source | None = None, arm: str | None = None
+) -> list[Finding]:
+    """The arm is only read, never enabled or moved."""
+    findings: list[Finding] = []
+    cell: Rig | None = None
+
+    def check(subject: str, probe: Callable[[], str]) -> None:
+        try:
+            findings.append(Finding(subject, True, probe()))
+        except Sim2RealError as error:
+            findings.append(Finding(subject, False, str(error)))
+
+    def read_rig() -> str:
+        nonlocal cell
+        assert rig is not None
+        cell = load_rig(rig)
+        sample_objects(cell, 1, np.random.default_rng(0))
+        return f"{cell.model} with {len(cell.objects)} objects"
+
+    check("OpenGL", gl.device_name)
+    check("torch", _torch)
+    if rig is not None:
+        check("rig", read_rig)
+    if camera is not None:
+        check("camera", lambda: _camera(camera, cell))
+    if arm is not None:
+        check("arm", lambda: _arm(arm, cell))
+    return findings
+
+
+def _torch() -> str:
+    if torch.cuda.is_available():
+        return f"{torch.__version__} on {torch.cuda.get_device_name()}"
+    why = "no GPU or driver was found" if torch.version.cuda else "this build has no CUDA"
+    return f"{torch.__version__} on {torch.get_num_threads()} CPU threads ({why}), which is enough"
+
+
+def _camera(source: Source, rig: Rig | None) -> str:
+    with Feed(source, rig.camera.size if rig else None) as feed:
+        frame, times = feed.newer_than(0, 0), [time.monotonic()]
+        while times[-1] - times[0] < 1 and (newer := feed.newer_than(times[-1], MAX_AGE_S)):
+            frame = newer
+            times.append(frame.arrived)
+    assert frame is not None
+    height, width = frame.image.shape[:2]
+    if fault := picture_fault(frame, rig.camera.size if rig else (width, height)):
+        raise Sim2RealError(
+            f"{feed.name}: {fault}. Check the lens cap, the light and the camera's mode."
+        )
+    if times[-1] - times[0] < 1:
+        raise Sim2RealError(
+            f"{feed.name} left a gap of over {MAX_AGE_S} s. Try a smaller size, or more light."
+        )
+    return f"{width}×{height}, {(len(times) - 1) / (times[-1] - times[0]):.0f} frames a second"
+
+
+def _arm(address: str, rig: Rig | None) -> str:
+    arm = XArm(address, rig)
+    arm.stop()
+    return f"{arm.description}, no fault"

@@ -1,0 +1,42 @@
+# A work cell for sim2real-env. Lengths are metres, in the frame of the robot's base, and the table
+# top is z = 0. Paths are relative to this file.
+version: 1
+
+robot:
+  $robot
+  # Where the arm rests. In photos of objects without a joint log, it is taken to stand here.
+  home_deg: $home
+  # For pose imitation: the poses that are drawn, and that `sim2real capture --arm` drives through.
+  # Remove this if the arm stays parked while you photograph objects.
+  joint_range_deg:
+$ranges
+  # Anything on the flange, as a mesh, a box or a gripper's URDF:
+  # tool: {mesh: meshes/gripper.stl, xyz: [0, 0, 0], rpy_deg: [0, 0, 0]}
+
+camera:
+  # `sim2real calibrate intrinsics` fills in these three, which follow OpenCV.
+  size: [640, 480]
+  matrix:
+  - [600.0, 0.0, 319.5]
+  - [0.0, 600.0, 239.5]
+  - [0.0, 0.0, 1.0]
+  distortion: [0.0, 0.0, 0.0, 0.0, 0.0]
+  # Where the camera is, and a point at the middle of its picture.
+  # Get it within about 10 cm and 10 degrees, and `sim2real calibrate pose` or
+  # `sim2real calibrate board` makes it exact.
+  pose: {position: $position, looking_at: $looking_at}
+
+table:
+  centre: [0.4, 0.0]
+  size: [1.4, 1.2]
+
+# Things to reach for, as STL, OBJ, PLY or GLB with z up. They need no UVs or colour.
+# Use `scale: 0.001` for a mesh in millimetres, and `colour` to tell equal shapes apart.
+objects:
+  # can: {mesh: meshes/can.stl}
+  # cube: {box: [0.05, 0.05, 0.05], colour: red}
+
+# Where objects may stand.
+object_area:
+  x: [0.3, 0.6]
+  y: [-0.25, 0.25]
