@@ -76,9 +76,9 @@ class Board:
                 return None
         pixels = ((pixels.reshape(-1, 2) + 0.5) / scale - 0.5).astype(np.float32)
         spacing = np.sort(np.linalg.norm(pixels[:, None] - pixels, axis=-1), axis=1)[:, 1].min()
-        reach = max(2, round(spacing * (0.12 if self.marker_m else 0.3)))  # clear of the markers
+        reach = max(2, round(spacing * (0.12 if self.marker_m else 1 / 3)))  # clear of the markers
         stop = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_COUNT, 40, 1e-3)
-        pixels = cv2.cornerSubPix(grey, pixels[:, None], (reach, reach), (-1, -1), stop).reshape(
+        pixels = cv2.cornerSubPix(grey, pixels.copy(), (reach, reach), (-1, -1), stop).reshape(
             -1, 2
         )
         y, x = np.divmod(np.ravel(numbers), columns)

@@ -1,7 +1,9 @@
 """The camera matrix and lens distortion, from photos of a board or from another tool's file."""
 
+import re
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -65,10 +67,13 @@ def _from_photos(destination: Destination, photos: Photos, board: Board) -> Cali
             "needed. A chessboard is counted in inner corners, a ChArUco board in squares."
         )
     points, pixels = zip(*views, strict=True)
-    # With few views the last radial term fits noise, and bends the image's corners wildly.
-    flags = cv2.CALIB_FIX_K3 if len(views) < 10 else 0
-    error, matrix, distortion, spins, shifts, doubts, *_ = cv2.calibrateCameraExtended(
-        points, pixels, size, np.eye(3), np.zeros(5), flags=flags
+    plain, rich = (
+        cv2.calibrateCameraExtended(points, pixels, size, np.eye(3), np.zeros(5), flags=flags)
+        for flags in (cv2.CALIB_FIX_K3, 0)
+    )
+    # Where the last radial term explains nothing it fits noise, and bends the image's corners.
+    error, matrix, distortion, spins, shifts, doubts, *_ = (
+        rich if rich[0] < 0.97 * plain[0] else plain
     )
     small = (640, round(640 * size[1] / size[0]))
     marked = [
@@ -103,7 +108,7 @@ def _from_file(path: Path, size: tuple[int, int]) -> dict[str, np.ndarray]:
         "",
         "plumb_bob",
         "rational_polynomial",
-    ) or entries.get("fisheye_model"):
+    ) or int(entries.get("fisheye_model") or 0):
         raise Sim2RealError(
             f"{path} describes a lens ({model or 'fisheye'}) that is not OpenCV's pinhole model."
         )
@@ -134,17 +139,12 @@ def _from_file(path: Path, size: tuple[int, int]) -> dict[str, np.ndarray]:
 def _entries(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        if "opencv" not in text and not text.startswith("%YAML:"):
-            return dict(
-                next(filter(None, YAML(typ="safe").load_all(text)))
-            )  # `ros2 topic echo` adds ---
-        storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        names = storage.root().keys()
-        nodes = {name: storage.getNode(name) for name in names}
-        return {
-            name: node.mat() if node.isMap() else node.string() if node.isString() else node.real()
-            for name, node in nodes.items()
-            if not node.isSeq()
-        }
-    except (YAMLError, cv2.error, SystemError, StopIteration, TypeError, ValueError):
+        if path.suffix.lower() == ".xml":
+            return {
+                node.tag: node.findtext("data", "").split() or node.text
+                for node in ElementTree.fromstring(text)
+            }
+        plain = re.sub(r"%YAML:1\.0|!!opencv-matrix", "", text)  # OpenCV's dialect
+        return dict(next(filter(None, YAML(typ="safe").load_all(plain))))  # ROS adds a `---`
+    except (YAMLError, ElementTree.ParseError, StopIteration, TypeError, ValueError):
         raise Sim2RealError(f"{path} is not a ROS or OpenCV calibration file.") from None

@@ -32,9 +32,9 @@ _MIN_PHOTOS, _MOST_PHOTOS, _SILHOUETTES = 4, 60, 20
 _PIXELS = 480 * 270
 _LEVELS = ((80 * 60, 3.0, 10), (80 * 60, 1.5, 10), (160 * 120, 1.2, 8))  # pixels, blur, steps
 _MASK_LEVELS = ((_PIXELS, 1.5, 10), (_PIXELS, 0.8, 8))
-_LOOK_ROUNDS, _LOOK_STEPS = 4, 120
+_LOOK_STEPS = (30, 30, 40, 40, 60, 60, 80)  # few, so that textures stay too rough to hide much
 _MIN_OVERLAP = {True: 0.8, False: 0.5}  # with masks, and with only what moves
-_MAX_ERROR = 1 / 160  # of the image's width
+_MAX_ERROR = 1 / 100  # of the image's width
 
 
 def calibrate_pose(
@@ -67,8 +67,10 @@ def calibrate_pose(
     search = _Silhouettes(cell.poses(known[some]), seen, only_moving=masks is None)
     fitted = search.fit(search.centred(cell), _LEVELS + (() if masks is None else _MASK_LEVELS))
     if masks is None and search.overlap(fitted) > 0.6 * _MIN_OVERLAP[False]:
-        fitted = _fit_by_look(fitted, images, known)
-    overlap, error = search.overlap(fitted), search.disagreement_px(fitted)
+        fitted, error = _fit_by_look(fitted, images, known)
+    else:
+        error = search.disagreement_px(fitted)
+    overlap = search.overlap(fitted)
     fault = None
     if overlap < _MIN_OVERLAP[masks is not None] or error > _MAX_ERROR * cell.camera.size[0]:
         fault = (
@@ -231,25 +233,31 @@ def _best_shifts(seen: np.ndarray, drawn: np.ndarray, together: bool) -> np.ndar
     return np.array(shifts)
 
 
-def _fit_by_look(rig: Rig, images: np.ndarray, states: States) -> Rig:
-    """Shadows and paint that matches the room bias silhouettes; a learned look accounts for both."""
-    poses, lamp = rig.poses(states), find_lamp(rig, images, states)
-    for _ in range(_LOOK_ROUNDS):
-        job = PairedFit(rig, images, states, lamp)
-        Run().train("learning the look", job, _LOOK_STEPS)
-        comparer = Comparer(rig, job.look(128))
-        motions, motion, blur = _Motions(rig, comparer.camera, poses), np.eye(4), 0.8
-        some = spread(len(images), 30)
+def _fit_by_look(rig: Rig, images: np.ndarray, states: States) -> tuple[Rig, float]:
+    """Shadows and paint that matches the room bias silhouettes; a learned look accounts for both.
+
+    A link that seldom moves can hide a wrong pose in its texture, so only the others steer.
+    """
+    poses, lamp, model = rig.poses(states), find_lamp(rig, images, states), None
+    travel = transform(poses, np.array([part.centre for part in rig.parts])).std(0).max(1)
+    steers = np.append(False, travel >= 0.2 * np.nanmax(travel))
+    for steps in _LOOK_STEPS:
+        job = PairedFit(rig, images, states, lamp, start=model)
+        Run().train("learning the look", job, steps)
+        model, comparer = job.model, Comparer(rig, job.look(128))
+        motions, motion, blur = _Motions(rig, comparer.camera, poses), np.eye(4), 0.7
+        some = spread(len(images), 24)
         targets = [comparer.target(images[i]) for i in some]
-        slopes = [comparer.slopes(motions.both_ways(1)[:, :, None] @ poses[i], blur) for i in some]
+        nudges = motions.both_ways(0.5)[:, :, None]
+        slopes = [2 * comparer.slopes(nudges @ poses[i], blur, fine=True) for i in some]
         for _ in range(3):
             sums = []
             for i, target, slope in zip(some, targets, slopes, strict=True):
                 drawing = comparer.draw(motion @ poses[i])
-                sums.append(
-                    comparer.normal_equations(target, drawing, slope, blur, [drawing.owners > 0])
-                )
+                groups = [steers[drawing.owners]]
+                sums.append(comparer.normal_equations(target, drawing, slope, blur, groups))
             matrices, sides = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
             motion = motions.rigid(solve(matrices, sides)[0]) @ motion
         rig = _after(rig, motion)
-    return rig
+    alone = np.median([np.linalg.norm(solve(*each, most=20)) for each in sums])
+    return rig, float(alone) * rig.camera.size[0] / comparer.camera.size[0]

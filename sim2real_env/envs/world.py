@@ -62,7 +62,7 @@ class World:
         self.table = self._body(0, slab, [*rig.table.mean(0), -0.1 - _MARGIN_M])
         self.arm = self._build_arm()
         self.objects = [
-            self._body(p.mass_kg, self._hull(p, p.centre), [0, 0, -9])
+            self._body(p.mass_kg, self._hull(p, p.centroid), [0, 0, -9])
             for p in rig.objects
             if objects
         ]
@@ -133,7 +133,7 @@ class World:
         api = self.api
         for k, body in enumerate(self.objects):
             x, y, yaw = np.nan_to_num(objects[k]).tolist()
-            (cx, cy, cz), cos, sin = self.rig.objects[k].centre, np.cos(yaw), np.sin(yaw)
+            (cx, cy, cz), cos, sin = self.rig.objects[k].centroid, np.cos(yaw), np.sin(yaw)
             position = [
                 x + cos * cx - sin * cy,
                 y + sin * cx + cos * cy,
@@ -175,5 +175,5 @@ class World:
         frames = np.tile(np.eye(4), (len(bodies), 1, 1))
         for frame, part, (centre, turn) in zip(frames, self.rig.objects, bodies, strict=False):
             frame[:3, :3] = np.reshape(self.api.getMatrixFromQuaternion(turn), (3, 3))
-            frame[:3, 3] = centre - frame[:3, :3] @ part.centre
+            frame[:3, 3] = centre - frame[:3, :3] @ part.centroid
         return frames

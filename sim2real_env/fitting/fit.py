@@ -8,7 +8,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.fitting.pairing import SelfPairing, rescaled
+from sim2real_env.fitting.pairing import SelfPairing, recentred, rescaled
 from sim2real_env.inverse.locating import unknowns
 from sim2real_env.photos import Photos
 from sim2real_env.rig import Rig, StateTable, load_rig, read_table
@@ -99,6 +99,8 @@ def _fit_textures(
     reasons = [""] * len(names)
     if pairing is not None:
         rig, states = rescaled(rig, pairing.scales), pairing.states
+        if "reach" in tasks:
+            rig, states = recentred(rig, states)
         reasons = _reasons(rig, pairing.unexplained, pairing.missing)
     used = np.array([not reason for reason in reasons])
     if used.mean() < 0.4:

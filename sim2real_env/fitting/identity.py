@@ -7,13 +7,12 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sim2real_env.fitting.yaw import shape_distances
+from sim2real_env.fitting.yaw import SAME_OUTLINE, shape_distances
 from sim2real_env.policies.two_looks import TwoLooks
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
 
 _SPARE = 2  # candidates beyond one an object, for stray things and doubled peaks
-_SAME_SHAPE = 0.04
 _MIN_AGREEMENT = 0.65  # the share of photos whose shapes must vote for a pairing over its swap
 _MIN_HINT_MARGIN = 0.1
 
@@ -109,7 +108,7 @@ def twins_of(rig: Rig, agreement: np.ndarray) -> list[list[int]]:
     alike = agreement < _MIN_AGREEMENT
     for (i, a), (j, b) in itertools.combinations(enumerate(rig.objects), 2):
         if abs(a.radius_m / b.radius_m - 1) < 0.3:
-            alike[i, j] |= shape_distances(a, b).min() < _SAME_SHAPE
+            alike[i, j] |= shape_distances(a, b).min() < SAME_OUTLINE
     count, groups = connected_components(alike, directed=False)
     return [
         members for g in range(count) if len(members := np.flatnonzero(groups == g).tolist()) > 1

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.fitting.identity import first_layouts, settle_twins, twins_of
-from sim2real_env.fitting.yaw import align_yaws
+from sim2real_env.fitting.yaw import align_yaws, symmetries
 from sim2real_env.inverse.compare import Comparer, plainly_wrong
 from sim2real_env.inverse.finder import packed, train_finder
 from sim2real_env.inverse.locating import guess, settle
@@ -17,6 +17,7 @@ from sim2real_env.policies.looks import FrameSource, Painted, Translated
 from sim2real_env.policies.two_looks import TwoLooks
 from sim2real_env.render import Lamp, Look, Renderer
 from sim2real_env.rig import Rig, States
+from sim2real_env.rig.states import object_frames, transform
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, weights_of
 from sim2real_env.translate import TextureTranslator
@@ -88,6 +89,23 @@ class Pairing:
 def rescaled(rig: Rig, scales: np.ndarray) -> Rig:
     factors = np.vstack([np.ones((len(rig.links), 3)), scales])
     return rig.with_surfaces([p.surface.scaled(f) for p, f in zip(rig.parts, factors, strict=True)])
+
+
+def recentred(rig: Rig, states: States) -> tuple[Rig, States]:
+    """Put each symmetric object's origin on its axis, without moving the object.
+
+    Photos cannot show which of its equal sides an off-axis origin lies towards, so any other place
+    would be a guess, and on average a worse one.
+    """
+    shifts = np.array(
+        [part.centroid * [1, 1, 0] * (symmetries(part) is not None) for part in rig.objects]
+    )
+    objects = states.objects.copy()
+    objects[..., :2] = transform(object_frames(objects), shifts)[..., :2]
+    moved = [part.surface.shifted(-shift) for part, shift in zip(rig.objects, shifts, strict=True)]
+    return rig.with_surfaces([link.surface for link in rig.links] + moved), States(
+        states.joints, objects
+    )
 
 
 def _each(photos: np.ndarray, doing: str) -> Iterable[tuple[int, np.ndarray]]:
@@ -197,10 +215,11 @@ class SelfPairing:
         if "reach" in self._tasks:
             if pairing.agreement is None:  # a mesh of slightly the wrong size biases its place
                 best = pairing.unexplained.argsort()[: min(60, 3 * len(self._photos) // 4)]
-                sizes = fit_sizes(comparer, self._photos[best], pairing.states[best])
-                pairing.scales = (pairing.scales * sizes).clip(1 - _MAX_RESCALE, 1 + _MAX_RESCALE)
-            if plan.align:  # while yaws are in doubt, so is which horizontal axis is which
-                pairing.scales[:, :2] = pairing.scales[:, :2].mean(1, keepdims=True)
+                sizes = fit_sizes(
+                    comparer, self._photos[best], pairing.states[best], pairing.scales
+                )
+                pairing.scales = sizes.clip(1 - _MAX_RESCALE, 1 + _MAX_RESCALE)
+            if plan.align:
                 pairing.states = align_yaws(rig, look, self._photos, pairing.states)
         return pairing
 

@@ -10,18 +10,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from sim2real_env.inverse.compare import Comparer
-from sim2real_env.inverse.objects import yaw_costs
 from sim2real_env.render import Look, Painter
 from sim2real_env.rig import Part, Rig, States
 from sim2real_env.rig.states import transform, turned
-from sim2real_env.translate.backdrop import exposure, spread
+from sim2real_env.translate.backdrop import exposure
 
 BEARINGS, _ELEVATIONS = 36, 10
 _STEP = 2 * np.pi / BEARINGS
-_SAME_OUTLINE = 0.04
+SAME_OUTLINE = 0.04
 _SEEDS = 3
-_VOTERS = 60
 
 
 def _cells(part: Part, points: np.ndarray) -> np.ndarray:
@@ -50,6 +47,12 @@ def shape_distances(a: Part, b: Part) -> np.ndarray:
     return np.sqrt(((turned - first) ** 2).mean((1, 2))) / first.mean()
 
 
+def symmetries(part: Part) -> np.ndarray | None:
+    """Which of the bearings a part can be turned by and keep its outline; None if only by a little."""
+    allowed = shape_distances(part, part) < SAME_OUTLINE
+    return allowed if allowed[3:-2].any() else None
+
+
 def align_yaws(rig: Rig, look: Look, photos: np.ndarray, states: States) -> States:
     """The same states, with each object turned so that its pattern agrees between photos."""
     assert look.textures is not None
@@ -60,32 +63,14 @@ def align_yaws(rig: Rig, look: Look, photos: np.ndarray, states: States) -> Stat
     facing = np.round(
         (np.arctan2(offsets[..., 1], offsets[..., 0]) - states.objects[..., 2]) / _STEP
     ).astype(int)
-    allowed = np.stack([shape_distances(part, part) < _SAME_OUTLINE for part in rig.objects], 1)
     shifts = np.zeros(facing.shape, int)
-    for k in np.flatnonzero(allowed[3:-2].any(0)):
+    for k, part in enumerate(rig.objects):
+        if (allowed := symmetries(part)) is None:
+            continue
         own = _own_pattern(patterns[:, k], weights[:, k], facing[:, k])
-        shifts[:, k] = _join(own, weights[:, k], allowed[:, k])
-    objects = turned(states.objects, -shifts * _STEP, pivots)
-
-    # The photos now agree with each other, but perhaps all on the wrong one of several nearly equal
-    # sides. Lumps too small to show in one photo settle that when all are counted together.
-    comparer, options = (
-        Comparer(rig, plain),
-        np.argsort(~allowed, axis=0, kind="stable")[: allowed.sum(0).max()],
-    )
-    costs = sum(
-        yaw_costs(
-            comparer,
-            comparer.target(photos[i]),
-            states.joints[i],
-            objects[i],
-            options * _STEP,
-            fine=True,
-        )[1]
-        for i in spread(len(photos), _VOTERS)
-    )
-    best = np.take_along_axis(options, np.argmin(costs, axis=0)[None], 0)
-    return States(states.joints, turned(objects, best * _STEP, pivots))
+        shifts[:, k] = _join(own, weights[:, k], allowed)
+        shifts[:, k] -= np.bincount(shifts[:, k]).argmax()  # keep what shape said for most photos
+    return States(states.joints, turned(states.objects, -shifts * _STEP, pivots))
 
 
 def _own_pattern(patterns: np.ndarray, weights: np.ndarray, facing: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from sim2real_env.rig import Rig, States
 from sim2real_env.rig.states import turned
 
 _YAWS, _YAWS_REDRAWN = 12, 3
+_PROPORTIONS_PRIOR = 8.0  # about a third of what a photo says of a round object's
 _SCALE_PRIOR = 2.0  # weak beside a whole outline, but firm beside a sliver of one
 
 
@@ -66,17 +67,18 @@ def refine_objects(
     return objects
 
 
-def fit_sizes(comparer: Comparer, photos: np.ndarray, states: States) -> np.ndarray:
-    """(K, 3): how much larger than drawn each object is along each of its axes.
+def fit_sizes(
+    comparer: Comparer, photos: np.ndarray, states: States, drawn: np.ndarray
+) -> np.ndarray:
+    """(K, 3): each object's size over its mesh's along each axis, from the sizes `drawn` so far.
 
     One photo cannot tell a taller object from a farther one, so the sizes are shared by all photos
-    while each keeps its own poses.
+    while each keeps its own poses. Errors in the look, such as a missed contact shadow, pass for a
+    change of proportions and do not average out, so the mesh's proportions count in every photo.
     """
     rig, blur = comparer.rig, 0.6
-    shared, pull = (
-        np.zeros((len(rig.objects), 3, 3)) + 5 * np.eye(3),
-        np.zeros((len(rig.objects), 3, 1)),
-    )
+    prior = _PROPORTIONS_PRIOR * len(photos) * (np.eye(3) - 1 / 3) + 5 * np.eye(3)
+    shared, pull = np.tile(prior, (len(drawn), 1, 1)), prior @ (1 - drawn[..., None])
     for photo, joints, placed in zip(photos, states.joints, states.objects, strict=True):
         objects = np.pad(placed, ((0, 0), (0, 3)), constant_values=1)
         nudges, nudged = _nudged(comparer, objects)
@@ -92,10 +94,10 @@ def fit_sizes(comparer: Comparer, photos: np.ndarray, states: States) -> np.ndar
         )
         left /= nudges[:, 3:, None]
         shared, pull = shared + left[..., :3], pull + left[..., 3:]
-    return 1 + np.linalg.solve(shared, pull)[..., 0]
+    return drawn * (1 + np.linalg.solve(shared, pull)[..., 0])
 
 
-def yaw_costs(
+def _yaw_costs(
     comparer: Comparer,
     target: np.ndarray,
     joints: np.ndarray,
@@ -116,9 +118,9 @@ def scan_yaws(
 ) -> np.ndarray:
     """Each object at the best of a dozen yaws, which gets it out of a wrong lobe of its texture."""
     turns = np.outer(np.linspace(0, 2 * np.pi, _YAWS, endpoint=False), np.ones(len(objects)))
-    rough = yaw_costs(comparer, target, joints, objects, turns[1:], fine=False)[1]
+    rough = _yaw_costs(comparer, target, joints, objects, turns[1:], fine=False)[1]
     turns = np.vstack([turns[:1], turns[1:, 0][rough.argsort(0)[:_YAWS_REDRAWN]]])
-    trials, costs = yaw_costs(comparer, target, joints, objects, turns, fine=True)
+    trials, costs = _yaw_costs(comparer, target, joints, objects, turns, fine=True)
     return trials[costs.argmin(0), np.arange(len(objects))]
 
 

@@ -23,7 +23,7 @@ from sim2real_env.translate import Translator, load_translator
 from sim2real_env.translate.backdrop import median_backdrop
 
 MAX_PIXELS = 400 * 300
-STEPS = {"reach": 5000, "pose": 8000}
+STEPS = {"reach": 4000, "pose": 4000}
 _NEW_FRAMES_A_STEP = 2
 
 LookName = Literal["translated", "randomised", "plain"]

@@ -26,6 +26,9 @@ class Look:
     lamp: Lamp
     floor_tint: np.ndarray  # (4 cues, RGB): how much each floor cue darkens the table
     blur: float  # the camera's, as a variance in backdrop pixels squared
+    optical: float = (
+        0.5  # the share of that blur that mixes light, as a lens does, not pixel values
+    )
     textures: np.ndarray | None = None  # (parts, T, T, 4) uint8: RGB, and a code for the material
     light: list[list[np.ndarray]] | None = None  # the light network's weights and biases
 
@@ -37,7 +40,7 @@ class Painter:
         self.look = look
         self.shading = Shading(rig, size, look.lamp)
         self.renderer = self.shading.renderer
-        self.renderer.inputs["floor_tint"] = gl.floats(look.floor_tint)
+        self.renderer.inputs.update(floor_tint=gl.floats(look.floor_tint), optical=look.optical)
         self._scale = self.renderer.camera.size[0] / look.backdrop.shape[1]
 
     def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:

@@ -126,7 +126,8 @@ class Shading:
         square = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
         labels, faces = merge([(square, np.array([[0, 1, 2], [2, 1, 3]]))] * len(rig.parts))
         balls = [
-            [*p.centre, np.cbrt(np.maximum(p.bounds[1] - p.centre, 1e-3).prod())] for p in rig.parts
+            [*p.centroid, np.cbrt(np.maximum(p.bounds[1] - p.centre, 1e-3).prod())]
+            for p in rig.parts
         ]
         attributes = {
             "in_sphere": np.repeat(balls, 4, axis=0),

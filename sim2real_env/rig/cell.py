@@ -59,7 +59,7 @@ class Part:
     @cached_property
     def footprint_m(self) -> float:
         """The radius of a circle about the origin that an object covers at any yaw."""
-        return float(np.linalg.norm(self.mesh.vertices[:, :2], axis=1).max())
+        return float(np.linalg.norm(self.surface.vertices[:, :2], axis=1).max())
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,6 +45,12 @@ class Surface:
             shadow_vertices=self.shadow_vertices * scale.astype(np.float32),
         )
 
+    def shifted(self, offset: np.ndarray) -> "Surface":
+        offset = offset.astype(np.float32)
+        return replace(
+            self, vertices=self.vertices + offset, shadow_vertices=self.shadow_vertices + offset
+        )
+
     def texel_points(self, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The (size, size, 3) surface point of each texel, and which texels lie in a triangle.
 

@@ -43,11 +43,16 @@ class Appearance(nn.Module):
         self.light = perceptron(SURFACE_CUES + 4, 16, 16, 8)
         for parameter in self.light[-1].parameters():
             nn.init.zeros_(parameter)
-        self.focus = nn.Parameter(torch.zeros(()))
+        self.lens = nn.Parameter(torch.zeros(2))
+        self.floor_tint = nn.Parameter(torch.zeros(FLOOR_CUES, 3))
 
     @property
     def blur(self) -> Tensor:
-        return MAX_BLUR * self.focus.sigmoid()
+        return MAX_BLUR * (2 * self.lens[0]).sigmoid()
+
+    @property
+    def optical(self) -> Tensor:
+        return (4 * self.lens[1]).sigmoid()
 
     def forward(self, points: Tensor, labels: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
         """Each pixel's texture colour, and its colour once lit."""
@@ -76,6 +81,8 @@ class PairedFit(Job):
         self._atlases: dict[tuple[int, int], tuple[Tensor, np.ndarray, np.ndarray]] = {}
         self._gather()
         self.model = (start or seeded(seed, lambda: Appearance(self._pixel_m))).to(self.device)
+        # Solving for the backdrop left out the pixels closest to parts, so this is only a start.
+        self.model.floor_tint.data.copy_(torch.from_numpy(self._floor_tint))
         self.optimisers = [
             torch.optim.AdamW(self.model.parameters(), 8e-3, (0.9, 0.99), 1e-12, 0.02, fused=True)
         ]
@@ -103,7 +110,7 @@ class PairedFit(Job):
                 points.append(np.einsum("pa,pab->pb", offsets, pose[:, :3, :3]).astype(np.float32))
                 uvd.append(scene[shown][:, [0, 1, 3]])
                 cues.append(np.nan_to_num(surface[shown]).astype(np.float16))
-        self.backdrop, self.floor_tint, self.exposures = fit_backdrop(photos, labels > 0, floor)
+        self.backdrop, self._floor_tint, self.exposures = fit_backdrop(photos, labels > 0, floor)
 
         labels, places = labels[kept], np.flatnonzero(labels[kept])
         rows = np.zeros(labels.size, np.int32)
@@ -125,7 +132,6 @@ class PairedFit(Job):
             "photo": photos[kept].reshape(-1, 3),
             "floor": floor[kept].reshape(-1, FLOOR_CUES),
             "backdrop": self.backdrop.reshape(-1, 3) / np.float32(255),
-            "tint": self.floor_tint / 255,
             "exposure": self.exposures[kept],
             "points": all_points,
             "uvl": np.column_stack([uv, pixel_labels]),
@@ -173,8 +179,12 @@ class PairedFit(Job):
         layer = torch.lerp(layer[:, 1:-1], (layer[:, 2:] + layer[:, :-2]) / 2, blur)
         layer = torch.lerp(layer[:, :, 1:-1], (layer[:, :, 2:] + layer[:, :, :-2]) / 2, blur)
         inner = pixels[:, 1:-1, 1:-1]
-        behind = data["backdrop"][inner % area] * (1 - data["floor"][inner].float() @ data["tint"])
-        fake = (layer[..., :3] + (1 - layer[..., 3:]) * behind) * data["exposure"][inner // area]
+        shade = data["floor"][inner] / 255 @ self.model.floor_tint
+        behind = data["backdrop"][inner % area] * (1 - shade)
+        parts, cover = layer[..., :3], layer[..., 3:]
+        as_light = (parts**2 / cover.clamp(min=1e-3) + (1 - cover) * behind**2 + 1e-6).sqrt()
+        fake = torch.lerp(parts + (1 - cover) * behind, as_light, self.model.optical)
+        fake = fake * data["exposure"][inner // area]
         some = slice(None, None, 3)  # the two regularisers do as well on fewer pixels
         losses = {
             "photo": functional.huber_loss(fake, data["photo"][inner] / 255, delta=0.1),
@@ -224,9 +234,9 @@ class PairedFit(Job):
             if isinstance(layer, nn.Linear)
         ]
         textures = (255 * baked).round().astype(np.uint8)
-        return Look(
-            self.backdrop, self.lamp, self.floor_tint, float(self.model.blur), textures, light
-        )
+        tint = self.model.floor_tint.cpu().numpy().copy()
+        lens = float(self.model.blur), float(self.model.optical)
+        return Look(self.backdrop, self.lamp, tint, *lens, textures, light)
 
     def preview(self) -> np.ndarray:
         """Photos over their fakes."""

@@ -32,7 +32,7 @@ def showcase(rig: Rig, look: Look, parts: list[int], turns: int = 6) -> np.ndarr
         part = rig.parts[index]
         turned = object_frames(np.column_stack([0 * angles, 0 * angles, angles]))
         turned[:, :3, :3] *= 0.13 / part.radius_m
-        turned[:, :3, 3] = -turned[:, :3, :3] @ part.centre
+        turned[:, :3, 3] = -turned[:, :3, :3] @ part.centroid
         poses = np.full((turns, len(rig.parts), 4, 4), np.nan)
         poses[:, index] = turned
         rows.append(painter.smooth(poses))

@@ -5,6 +5,7 @@ uniform sampler2D painted, backdrop;
 uniform mat4x3 floor_tint;
 uniform vec2 blur;  // four reads this far off centre give the kernel [d/2, 1 - d, d/2]
 uniform float rows;
+uniform float optical;  // a lens mixes light, not pixel values, so bright sides of edges spread
 out vec3 photo;
 
 void main() {
@@ -12,5 +13,6 @@ void main() {
     vec4 parts = 0.25 * (tap(painted, at + blur, rows) + tap(painted, at - blur, rows)
         + tap(painted, at + across, rows) + tap(painted, at - across, rows));
     vec3 behind = textureLod(backdrop, at, 0.0).rgb * (1.0 - floor_tint * floor_cues());
-    photo = parts.rgb + (1.0 - parts.a) * behind;
+    vec3 as_light = sqrt(parts.rgb * parts.rgb / max(parts.a, 1e-3) + (1.0 - parts.a) * behind * behind);
+    photo = mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
 }

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from sim2real_env.photos import contact_sheet
 from sim2real_env.rig.camera import resize
 from sim2real_env.training import Job, best_device, descend, half_precision
+from sim2real_env.translate.networks import ResidualBlock
 from sim2real_env.translate.settings import Unpaired
 
 _MIN_CROP = 64  # the least that three scales of discriminator can halve
@@ -44,13 +45,24 @@ def run_generator(generator: nn.Module, sources: np.ndarray) -> np.ndarray:
     )
 
 
+def accelerated(model: Any) -> nn.Module:
+    """On a GPU, fuse each residual block's padding, norms and activations, where most time goes.
+
+    The blocks are all alike, so they are compiled once between them.
+    """
+    if next(model.parameters()).is_cuda:
+        for module in model.modules():
+            if isinstance(module, ResidualBlock):
+                module.compile(dynamic=False)
+    return model.to(memory_format=torch.channels_last)
+
+
 class Method(Job):
-    """A source is (H, W, 3) float32: u, v and a label counted from 0, or RGB if `reads_colour`."""
+    """A source is (H, W, 3) float32: u, v and a label counted from 0."""
 
     batch: ClassVar[int]
     crop_share: ClassVar[float] = 1.0  # a crop's side over the full height
     published_steps: ClassVar[int]
-    reads_colour: ClassVar[bool] = False
 
     generator: nn.Module
     critics: nn.ModuleList
@@ -66,7 +78,7 @@ class Method(Job):
         self._sets, self._resized = (sources, photos), dict[tuple[int, int], np.ndarray]()
         self._height = len(photos[0])
         self.generator = self.build_generator(settings, labels)
-        self.model = self.build().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = accelerated(self.build().to(self.device))
 
     @staticmethod
     @abstractmethod
@@ -135,9 +147,7 @@ class Method(Job):
             if min(image.shape[:2]) != height:
                 original = self._sets[which][index]
                 rows = -(-height * len(original) // min(original.shape[:2]))
-                image = self._resized[which, index] = at_height(
-                    original, rows, not (which or self.reads_colour)
-                )
+                image = self._resized[which, index] = at_height(original, rows, exact=which == 0)
             top, left = rng.integers(np.array(image.shape[:2]) - side + 1)
             crops.append(image[top : top + side, left : left + side])
         return torch.from_numpy(np.stack(crops)).to(self.device).permute(0, 3, 1, 2).float()

@@ -1,0 +1,67 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import sim2real_env
+from sim2real_env.rig.sampling import sample_hovering, sample_objects
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+REACH = sim2real_env.shipped("assets/reach")
+POSE = sim2real_env.shipped("assets/pose")
+CAMERA = """\
+camera:
+  size: [160, 120]
+  matrix: [[150, 0, 81], [0, 151, 58], [0, 0, 1]]
+  distortion: [-0.1, 0.02, 0.001, -0.001, 0]
+  pose: {position: [1.1, 0.3, 0.7], looking_at: [0.35, 0, 0.2]}
+"""
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "SIM2REAL_DATA" not in os.environ:
+        pytest.skip("SIM2REAL_DATA does not name the folder of test data")
+    return Path(os.environ["SIM2REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def rig():
+    return sim2real_env.load_rig(REACH / "rig.yaml")
+
+
+@pytest.fixture(scope="session")
+def translator():
+    return sim2real_env.load_translator(REACH / "translator.safetensors")
+
+
+@pytest.fixture(scope="session")
+def reacher():
+    return sim2real_env.load_policy(sim2real_env.shipped("policies/reach.safetensors"))
+
+
+@pytest.fixture(scope="session")
+def imitator():
+    return sim2real_env.load_policy(sim2real_env.shipped("policies/pose.safetensors"))
+
+
+@pytest.fixture
+def write_rig(tmp_path):
+    """Writes a small rig with some more text, and returns its path."""
+
+    def write(text="", camera=CAMERA):
+        path = tmp_path / "rig.yaml"
+        path.write_text(camera + text, encoding="utf-8")
+        return path
+
+    return write
+
+
+def random_states(rig, count, seed=0):
+    rng = np.random.default_rng(seed)
+    objects = sample_objects(rig, count, rng)
+    return rig.states(sample_hovering(rig, rig.hover_points(objects[:, 0]), rng), objects)

@@ -1,0 +1,186 @@
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common import env_checker
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+import sim2real_env
+from sim2real_env import Sim2RealError, TranslateObservation
+from tests.conftest import POSE, REACH
+
+TRANSLATED = ["TritonXArmReach-v0", "TritonXArmPose-v0"]
+DOWN = np.array([0, 0, -1.0])
+
+
+def rollout(env, seed, act, steps=50):
+    history = [env.reset(seed=seed)]
+    while len(history) <= steps and not any(history[-1][2:4]):
+        history.append(env.step(act(history[-1][0])))
+    return history
+
+
+def knock(env):
+    """Go over the target, then down onto it."""
+    goal = env.unwrapped.simulation
+    return lambda o: np.append(
+        np.clip((goal.goal - o["tool_position"])[:2] / 0.03 + 0.3, -1, 1), -0.5
+    )
+
+
+def test_importing_loads_neither_torch_nor_opengl_and_making_prints_nothing():
+    script = (
+        "import sys, sim2real_env, gymnasium;"
+        "assert not {'torch', 'moderngl', 'pybullet'} & set(sys.modules);"
+        "gymnasium.make('TritonXArmReach-v0').reset(); assert 'torch' not in sys.modules"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
+@pytest.mark.parametrize("name", TRANSLATED)
+def test_both_checkers_pass(name):
+    with gymnasium.make(name, render_mode="rgb_array") as env:
+        assert env.observation_space["image"] == gymnasium.spaces.Box(
+            0, 255, (128, 128, 3), np.uint8
+        )
+        check_env(env, skip_render_check=True)
+        check_env(env.unwrapped, skip_render_check=True)
+        env_checker.check_env(env)
+        assert env.render().shape == (240, 320, 3)
+
+
+@pytest.mark.parametrize("name", TRANSLATED)
+@pytest.mark.parametrize("reward", ["dense", "sparse"])
+def test_the_expert_succeeds(name, reward):
+    with gymnasium.make(name, reward=reward, image_size=32) as env:
+        for seed in range(15):
+            history = rollout(env, seed, lambda _: env.unwrapped.expert_action())
+            rewards = [step[1] for step in history[1:]]
+            assert history[-1][4]["is_success"]
+            assert min(rewards) > 0 if reward == "dense" else sum(rewards) == rewards[-1] == 1
+
+
+def test_an_action_moves_the_tool_three_centimetres_and_zeros_hold_it():
+    with gymnasium.make("XArmReachUVL-v0", image_size=32) as env:
+        start = env.reset(seed=0)[0]["tool_position"]
+        moved = env.step(np.array([1, -0.5, 0]))[0]["tool_position"]
+        np.testing.assert_allclose(moved - start, [0.03, -0.015, 0], atol=1.5e-3)
+        for _ in range(45):
+            held = env.step(np.zeros(3))[0]["tool_position"]
+        np.testing.assert_allclose(held, moved, atol=5e-4)
+        with pytest.raises(Sim2RealError, match="finite"):
+            env.step(np.array([np.nan, 0, 0]))
+
+
+def test_knocking_an_object_fails_and_replays_exactly_whatever_came_before():
+    with (
+        gymnasium.make(TRANSLATED[0], tolerance=0) as used,
+        gymnasium.make(TRANSLATED[0], tolerance=0) as new,
+    ):
+        knocks = [rollout(used, seed, knock(used))[-1][4]["knocked"] for seed in range(6)]
+        assert sum(knocks) >= 4
+        seed = knocks.index(True)
+        assert data_equivalence(
+            rollout(used, seed, knock(used)), rollout(new, seed, knock(new)), exact=True
+        )
+
+
+def test_objects_are_drawn_at_their_origins_not_their_centres_of_mass(rig):
+    with gymnasium.make("XArmReachUVL-v0") as env:
+        env.reset(seed=3, options={"target": "mug"})
+        simulation = env.unwrapped.simulation
+        np.testing.assert_allclose(
+            simulation.shown[-1, :3, 3], [*simulation.goal[:2], 0], atol=1e-6
+        )
+
+
+def test_the_pose_image_shows_the_demonstrator_and_not_the_arm():
+    with gymnasium.make(TRANSLATED[1]) as env:
+        first, second = env.reset(seed=0)[0], env.step(np.ones(7))[0]
+        np.testing.assert_array_equal(first["image"], second["image"])
+        np.testing.assert_allclose(second["joints"] - first["joints"], 0.1, atol=2e-3)
+
+
+def test_wrapping_the_plain_environment_by_hand_gives_the_same():
+    by_hand = TranslateObservation(
+        gymnasium.make("XArmReachUVL-v0"), REACH / "translator.safetensors"
+    )
+    made = gymnasium.make(TRANSLATED[0], rig=REACH / "rig.yaml")
+    assert data_equivalence(by_hand.reset(seed=1), made.reset(seed=1), exact=True)
+
+
+def test_the_wrapper_fits_any_environment_that_yields_uvl(translator):
+    scene = sim2real_env.Renderer(translator.rig, (160, 120)).scenes(
+        state := translator.rig.states()
+    )[0]
+
+    class Foreign(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(0, 255, scene.shape)
+        action_space = gymnasium.spaces.Discrete(1)
+
+        def reset(self, **_):
+            return scene, {}
+
+    photo = TranslateObservation(Foreign(), translator).reset()[0]
+    gap = np.abs(photo.astype(int) - translator.camera((160, 120))(state)[0])
+    assert gap[scene[..., 2] > 0].mean() < 25
+    with pytest.raises(Sim2RealError, match="UVL"):
+        TranslateObservation(gymnasium.make("CartPole-v1"), translator)
+
+
+def test_a_translator_for_another_rig_is_refused():
+    with pytest.raises(Sim2RealError, match=r"pose differs.*the objects are"):
+        gymnasium.make(
+            TRANSLATED[0], rig=REACH / "rig.yaml", translator=POSE / "translator.safetensors"
+        )
+
+
+@pytest.mark.parametrize("name", TRANSLATED)
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_the_native_vector_environment_follows_gymnasiums_own(name, mode):
+    options = {"image_size": 48, "max_episode_steps": 9}
+    native = gymnasium.make_vec(name, 3, autoreset_mode=mode, **options)
+    theirs = gymnasium.make_vec(name, 3, "sync", {"autoreset_mode": mode}, **options)
+    native.reset(seed=5), theirs.reset(seed=5)
+    for _ in range(25):
+        actions = native.expert_action()
+        ours, expected = native.step(actions), theirs.step(actions)
+        assert np.abs(ours[0]["image"].astype(int) - expected[0]["image"]).mean() < 0.5
+        np.testing.assert_allclose(ours[0]["joints"], expected[0]["joints"], atol=2e-3)
+        np.testing.assert_allclose(ours[1:4], expected[1:4], atol=2e-3)
+        assert ours[4].keys() == expected[4].keys()
+    native.close(), theirs.close()
+
+
+def test_the_sb3_vector_environment_reports_ends_as_sb3_expects():
+    envs = sim2real_env.make_sb3_vec(TRANSLATED[0], 2, seed=0, image_size=48, max_episode_steps=3)
+    envs.reset()
+    for _ in range(3):
+        observations, _, dones, infos = envs.step(np.ones((2, 3)))
+    assert dones.all()
+    assert infos[0]["TimeLimit.truncated"]
+    assert (infos[0]["episode"]["l"], infos[0]["is_success"]) == (3, False)
+    assert (
+        infos[0]["terminal_observation"]["tool_position"][2]
+        > observations["tool_position"][0, 2] + 0.05
+    )
+    envs.close()
+
+
+def test_workers_match_the_parent_even_when_forked_after_it_has_rendered():
+    expected = gymnasium.make(TRANSLATED[0]).reset(seed=1)[0]["image"]
+    if sim2real_env.render.gl.is_software():
+        forked = gymnasium.make_vec(TRANSLATED[0], 2, "async", {"context": "fork"})
+        forked.reset_async(seed=0)
+        np.testing.assert_array_equal(forked.reset_wait(60)[0]["image"][1], expected)
+        forked.close()
+    spawned = make_vec_env(f"sim2real_env:{TRANSLATED[0]}", 2, seed=0, vec_env_cls=SubprocVecEnv)
+    np.testing.assert_array_equal(spawned.reset()["image"][1], expected)
+    spawned.close()

@@ -1,0 +1,210 @@
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+import sim2real_env
+from sim2real_env import (
+    Sim2RealError,
+    Unpaired,
+    fit,
+    load_rig,
+    load_translator,
+    read_table,
+    training,
+)
+from sim2real_env.fitting.identity import settle_twins, twins_of
+from sim2real_env.fitting.yaw import align_yaws
+from sim2real_env.photos import Photos, read_photo, write_picture
+from sim2real_env.render import Painter, Shading
+from sim2real_env.rig.states import turned, wrap
+from sim2real_env.translate.lamp import find_lamp
+from sim2real_env.translate.paired import PairedFit
+from tests.conftest import POSE, REACH, random_states
+
+CUBES = "objects:\n  a: {box: [0.07, 0.07, 0.07]%s}\n  b: {box: [0.07, 0.07, 0.07]}\n"
+
+
+@pytest.fixture(scope="module")
+def few_photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for path in sorted((POSE / "train").iterdir())[:20]:
+        shutil.copy(path, folder)
+    return folder
+
+
+def error_on_val(translator, folder):
+    table = read_table(folder / "val.csv", translator.rig)
+    photos = Photos.open(folder / "val").load(translator.rig.camera, (160, 120), 99)[1]
+    shown = sim2real_env.Renderer(translator.rig, (160, 120)).labels(table.states) > 0
+    return (
+        ((translator.still_camera((160, 120))(table.states) / 255 - photos / 255) ** 2)[shown]
+    ).mean()
+
+
+def test_a_short_fit_learns_the_look_and_its_file_gives_the_same_frames(few_photos, tmp_path):
+    fitted = fit(
+        POSE / "rig.yaml", few_photos, tmp_path / "t", states=POSE / "joints.csv", steps=100
+    )
+    assert error_on_val(fitted, POSE) < 3e-3
+    state = fitted.rig.states()
+    np.testing.assert_array_equal(
+        load_translator(tmp_path / "t").camera()(state), fitted.camera()(state)
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["t", "t.preview.png"]
+    with pytest.raises(Sim2RealError, match="already exists"):
+        fit(POSE / "rig.yaml", few_photos, tmp_path / "t")
+
+
+def test_the_shader_paints_what_the_trainer_learned(translator):
+    rig, states = translator.rig, random_states(translator.rig, 4)
+    job = PairedFit(rig, translator.camera()(states), states, translator.look.lamp)
+    training.Run().train("test", job, 40)
+    look = replace(job.look(), blur=0)
+    scene, cues, _ = (each[0] for each in Shading(rig, None, look.lamp).cues(states[0]))
+    shown, count = scene[..., 2] > 0, np.count_nonzero(scene[..., 2])
+    inputs = [
+        torch.from_numpy(x).to(job.device) for x in (scene[shown, 2].astype(int), cues[shown])
+    ]
+    expected = 255 * job.model(job._data["points"][:count], *inputs)[1].detach().cpu().numpy()
+    assert np.median(np.abs(Painter(rig, look)(states[0])[0][shown] - expected)) < 2
+
+
+def test_the_lamp_is_found_from_its_shadows(translator):
+    states = random_states(translator.rig, 12)
+    true, found = (
+        translator.look.lamp,
+        find_lamp(translator.rig, translator.camera()(states), states),
+    )
+    a, b = (lamp.position - [0.45, 0, 0] for lamp in (true, found))
+    assert np.degrees(np.arccos(a @ b / np.linalg.norm(a) / np.linalg.norm(b))) < 8
+
+
+class Line(training.Job):
+    def __init__(self, fail_at=None, fail=None):
+        self.model = training.seeded(0, lambda: torch.nn.Linear(2, 1))
+        self.optimisers = [torch.optim.Adam(self.model.parameters(), 0.1)]
+        self.steps, self._fail_at, self._fail = 0, fail_at, fail
+
+    def step(self, progress, rng):
+        self.steps += 1
+        loss = self.model(torch.from_numpy(rng.random((4, 2), np.float32))).square().mean()
+        training.descend(
+            self.optimisers[0], self._fail(loss) if self.steps == self._fail_at else loss
+        )
+        return {"loss": loss}
+
+
+def kill(_):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("fail", "error"), [(kill, KeyboardInterrupt), (lambda loss: loss * np.nan, Sim2RealError)]
+)
+def test_training_carries_on_from_the_last_good_state(tmp_path, monkeypatch, fail, error):
+    monkeypatch.setattr(training, "SAVE_EVERY_S", 0)
+    whole, resumed = Line(), Line()
+    training.Run().train("line", whole, 20)
+    with pytest.raises(error):
+        training.Run(tmp_path / "out", "inputs").train("line", Line(12, fail), 20)
+    training.Run(tmp_path / "out", "inputs").train("line", resumed, 20)
+    assert resumed.steps == 9
+    torch.testing.assert_close(resumed.model.weight, whole.model.weight)
+    training.Run(tmp_path / "out", "other inputs").train("line", other := Line(), 20)
+    assert other.steps == 20
+
+
+def test_yaws_are_aligned_from_a_scramble(translator):
+    rig, states = translator.rig, random_states(translator.rig, 40)
+    scramble = np.random.default_rng(0).uniform(-np.pi, np.pi, (40, 5)) * [1, 0, 1, 1, 0]
+    start = rig.states(
+        states.joints, turned(states.objects, scramble, np.array([p.centroid for p in rig.objects]))
+    )
+    aligned = align_yaws(rig, translator.look, translator.camera()(states), start)
+    agreement = np.abs(np.exp(1j * wrap(aligned.objects - states.objects)[..., 2]).mean(0))
+    assert agreement[[1, 4]].min() > 0.95
+    assert np.median(agreement[[0, 2, 3]]) > 0.75
+
+
+def test_equal_shapes_are_twins_and_one_hint_settles_them(write_rig, rig):
+    assert twins_of(rig, np.ones((5, 5))) == []
+    plain, hinted = (load_rig(write_rig(CUBES % hint)) for hint in ("", ", colour: blue"))
+    assert twins_of(plain, np.ones((2, 2))) == [[0, 1]]
+    red_blue = np.array([[0.6, 0.2, 0.2], [0.2, 0.25, 0.5]])
+    assert settle_twins(plain, [0, 1], red_blue) is None
+    assert settle_twins(hinted, [0, 1], red_blue) == [1, 0]
+    assert settle_twins(hinted, [0, 1], red_blue[[1, 1]]) is None
+
+
+def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_aside(
+    write_rig, tmp_path, translator
+):
+    from sim2real_env.rig.sampling import sample_objects
+
+    rig = load_rig(write_rig(CUBES % ""))
+    states = rig.states(objects=sample_objects(rig, 24, np.random.default_rng(0)))
+    textures = np.full((10, 2, 2, 4), 200, np.uint8)
+    textures[8:, ..., :3] = np.array([[200, 40, 40], [40, 60, 200]])[:, None, None]
+    photos = Painter(rig, replace(translator.look, textures=textures)).smooth(states)
+    cv2.circle(photos[5], (30, 90), 18, (20, 220, 20), -1)
+    for index, photo in enumerate(photos):
+        write_picture(tmp_path / f"photos/{index}.png", photo)
+
+    with pytest.raises(Sim2RealError, match=r"Shape cannot tell 'a' from 'b'.*t\.preview\.png"):
+        fit(write_rig(CUBES % ""), tmp_path / "photos", tmp_path / "t", steps=300)
+    assert read_photo(tmp_path / "t.preview.png").shape == (192, 576, 3)
+    record = fit(
+        write_rig(CUBES % ", colour: blue"), tmp_path / "photos", tmp_path / "t", steps=300
+    ).record
+    misses = np.linalg.norm(
+        (record["states"]["objects"] - states.objects[:, ::-1])[..., :2], axis=-1
+    )
+    assert np.median(misses, axis=0).max() < 0.005
+    aside = [entry["photo"] for entry in record["set_aside"]]
+    assert "5.png" in aside
+    assert len(aside) < 5
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        Unpaired("triton-paper", 4, 64, ablation=name)
+        for name in ("none", "no-consistency", "no-texture", "raster-texture")
+    ],
+    ids=lambda method: f"{method.name}-{method.ablation}",
+)
+def test_an_unpaired_translator_works_wherever_a_translator_does(few_photos, tmp_path, method):
+    import gymnasium
+
+    fitted = fit(POSE / "rig.yaml", few_photos, tmp_path / "t", method=method, steps=2)
+    if method.name == "triton-paper":
+        assert ("consistency" in fitted.record["curves"]) == (
+            method.ablation in ("none", "raster-texture")
+        )
+    env = gymnasium.make("TritonXArmPose-v0", translator=tmp_path / "t")
+    image = env.reset(seed=0)[0]["image"]
+    np.testing.assert_array_equal(
+        image, fitted.camera((128, 128))(env.unwrapped.simulation.shown[None])[0]
+    )
+    assert image[16:112].std() > 0
+
+
+def test_two_folders_and_no_rig(data, tmp_path):
+    cube = data / "real_cube"
+    fitted = fit(
+        None,
+        cube / "photos",
+        tmp_path / "t",
+        scenes=cube / "scenes",
+        method=Unpaired(width=4, height=64),
+        steps=2,
+    )
+    assert fitted.labels.tolist() == [0, 255]
+    written = sim2real_env.translate_scenes(tmp_path / "t", cube / "scenes", tmp_path / "fakes")
+    assert (len(written), read_photo(written[0]).shape) == (25, (566, 812, 3))
+    with pytest.raises(Sim2RealError, match="has no rig"):
+        sim2real_env.train(REACH / "rig.yaml", tmp_path / "t", "reach")

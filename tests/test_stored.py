@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sim2real_env import Sim2RealError, load_policy, load_rig, load_translator, read_table, stored
+from sim2real_env.photos import read_photo
+from sim2real_env.rig import cell
+from tests.conftest import REACH
+
+RELEASED = Path(__file__).with_name("formats")
+TRANSLATOR = REACH / "translator.safetensors"
+
+
+@pytest.mark.parametrize("folder", sorted(RELEASED.glob("v*")), ids=lambda folder: folder.name)
+def test_files_of_every_released_format_still_mean_the_same(folder):
+    rig = load_rig(folder / "rig.yaml")
+    states = read_table(folder / "states.csv", rig).states
+    for name in ("texture", "triton-paper"):
+        translator = load_translator(folder / f"{name}.safetensors")
+        translator.adopt(rig)
+        assert (
+            np.abs(
+                translator.camera()(states[0])[0] - read_photo(folder / f"{name}.png").astype(int)
+            ).mean()
+            < 1
+        )
+    estimate = load_policy(folder / "policy.safetensors", rig).estimate(
+        read_photo(folder / "texture.png")
+    )
+    np.testing.assert_allclose(estimate.state[:, :2], states.objects[0, :, :2], atol=0.01)
+
+
+def test_a_translator_keeps_its_own_uv_layout(monkeypatch):
+    monkeypatch.setattr(cell, "surface_of", None)
+    translator = load_translator(TRANSLATOR)
+    adopted = translator.adopt(load_rig(REACH / "rig.yaml"))
+    np.testing.assert_array_equal(adopted.parts[3].surface.uv, translator.rig.parts[3].surface.uv)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda d: d[: len(d) // 2],
+        lambda d: d[:-9] + bytes([d[-9] ^ 1]) + d[-8:],
+        lambda d: b"",
+        lambda d: b"\x80\x04pickle",
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, spoil):
+    (tmp_path / "t").write_bytes(spoil(TRANSLATOR.read_bytes()))
+    with pytest.raises(Sim2RealError, match="damaged"):
+        load_translator(tmp_path / "t")
+
+
+def test_a_newer_file_or_another_kind_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(Sim2RealError, match="is a translator, where a policy is needed"):
+        load_policy(TRANSLATOR)
+    with monkeypatch.context() as later:
+        later.setattr(stored, "FORMAT_VERSION", stored.FORMAT_VERSION + 1)
+        stored.save_tree(tmp_path / "t", "translator", {})
+    with pytest.raises(Sim2RealError, match="Upgrade"):
+        load_translator(tmp_path / "t")
