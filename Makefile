@@ -13,7 +13,8 @@ test: .venv/installed-dev
 	$(BIN)/pytest -q
 
 bench: .venv/installed-dev
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.commands
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -63,7 +63,8 @@ def paper() -> None:
                 print(f"  {steps} steps in {time.perf_counter() - started:.1f} s", flush=True)
             rates[plain] = steps / (time.perf_counter() - started)
     print(
-        f"plain {rates[True]:.2f} steps/s, ours {rates[False]:.2f}: {rates[False] / rates[True]:.2f}×"
+        f"plain {rates[True]:.2f} steps/s, ours {rates[False]:.2f}",
+        f"{rates[False] / rates[True]:.2f}×",
     )
 
 

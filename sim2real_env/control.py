@@ -1,4 +1,4 @@
-"""What observations and actions mean. Simulation, policies and the real cell all take it from here."""
+"""What observations and actions mean, for simulation, policies and the real cell alike."""
 
 from typing import Literal
 
@@ -59,7 +59,7 @@ class Controls:
     def action_space(self) -> spaces.Box:
         return spaces.Box(-1, 1, (self._length,), np.float32)
 
-    def observation_space(self, image: spaces.Box) -> spaces.Dict:
+    def observation_space(self, image: spaces.Box) -> spaces.Space:
         arm = self.rig.arm
         low, high = (arm.limits + np.array([-0.1, 0.1])).T.astype(np.float32)
         members: dict[str, spaces.Space] = {"image": image, "joints": spaces.Box(low, high)}

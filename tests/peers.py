@@ -8,8 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 import trimesh
+from scipy.spatial.transform import Rotation
 
 from sim2real_env import Renderer, load_rig
+from sim2real_env.envs.world import bullet
 from tests.conftest import REACH, random_states
 
 
@@ -46,3 +48,29 @@ def depth_agreement():
         float(both.sum() / (ours + theirs > 0).sum()),
         float(np.median(np.abs(ours - theirs)[both])),
     ]
+
+
+class BulletCamera:
+    """`getCameraImage` in DIRECT mode, with default flags."""
+
+    def __init__(self, rig, size, folder):
+        self._api, self._size = bullet(), size
+        self._client = {"physicsClientId": self._api.connect(self._api.DIRECT)}
+        self._bodies = []
+        for index, part in enumerate(rig.parts):
+            path = str(folder / f"{len(rig.parts)}-{index}.obj")
+            trimesh.Trimesh(part.mesh.vertices, part.mesh.faces).export(path)
+            shape = self._api.createVisualShape(self._api.GEOM_MESH, fileName=path, **self._client)
+            self._bodies.append(self._api.createMultiBody(0, -1, shape, **self._client))
+        camera = rig.camera.resized(rig.camera.size_within(size))
+        self._view = np.linalg.inv(camera.camera_to_base @ np.diag([1, -1, -1, 1])).T.ravel()
+        field_deg = np.degrees(2 * np.arctan(size[1] / 2 / camera.focal_px))
+        self._lens = self._api.computeProjectionMatrixFOV(field_deg, size[0] / size[1], 0.05, 10)
+
+    def place(self, poses):
+        for body, pose in zip(self._bodies, poses, strict=True):
+            turn = Rotation.from_matrix(pose[:3, :3]).as_quat()
+            self._api.resetBasePositionAndOrientation(body, pose[:3, 3], turn, **self._client)
+
+    def __call__(self):
+        return self._api.getCameraImage(*self._size, self._view, self._lens, **self._client)

@@ -13,14 +13,18 @@ from sim2real_env.rig.urdf import BUILT_IN
 from tests.conftest import CAMERA
 
 URDF = """<robot name="toy">
-<link name="foot"><visual><geometry><cylinder radius="0.06" length="0.1"/></geometry></visual></link>
+<link name="foot"><visual>
+  <geometry><cylinder radius="0.06" length="0.1"/></geometry></visual></link>
 <link name="mast"><visual><origin xyz="0 0 0.2"/>
-  <geometry><mesh filename="package://toy/meshes/mast.stl" scale="0.001 0.001 0.001"/></geometry></visual></link>
+  <geometry><mesh filename="package://toy/meshes/mast.stl" scale="0.001 0.001 0.001"/>
+  </geometry></visual></link>
 <link name="boom"><visual><geometry><box size="0.3 0.04 0.04"/></geometry></visual></link>
 <link name="left"><visual><geometry><sphere radius="0.02"/></geometry></visual></link>
 <link name="right"><visual><geometry><sphere radius="0.02"/></geometry></visual></link>
-<joint name="turn" type="continuous"><parent link="foot"/><child link="mast"/><axis xyz="0 0 1"/></joint>
-<joint name="slide" type="prismatic"><parent link="mast"/><child link="boom"/><origin xyz="0.1 0 0.4"/>
+<joint name="turn" type="continuous"><parent link="foot"/><child link="mast"/>
+  <axis xyz="0 0 1"/></joint>
+<joint name="slide" type="prismatic"><parent link="mast"/><child link="boom"/>
+  <origin xyz="0.1 0 0.4"/>
   <axis xyz="1 0 0"/><limit lower="0" upper="0.3" effort="9" velocity="1"/></joint>
 <joint name="a" type="prismatic"><parent link="boom"/><child link="left"/><axis xyz="0 1 0"/>
   <limit lower="0" upper="0.05" effort="9" velocity="1"/></joint>

@@ -61,6 +61,7 @@ class Board:
         columns, rows = (
             (self.columns - 1, self.rows - 1) if self.marker_m else (self.columns, self.rows)
         )
+        numbers: np.ndarray
         if self.marker_m is None:
             found, pixels = cv2.findChessboardCorners(small, (columns, rows))
             if not found:
@@ -139,7 +140,7 @@ def calibrate_board(
     error = float(np.sqrt(((pixels - corners[1]) ** 2).sum(1).mean()))
     fault = None
     if error > MAX_ERROR * camera.size[0]:
-        fault = f"corners miss by {error:.1f} px. Calibrate the intrinsics first, and lay the board flat."
+        fault = f"corners miss by {error:.1f} px. Is the lens calibrated, and the board flat?"
     elif len(options) > 1 and angle > np.pi / len(options) * 0.7:
         fault = "the rig's rough pose is too far off to tell which way round the board lies."
     labels = Renderer(replace(cell, camera=fitted)).labels(cell.states())[0]

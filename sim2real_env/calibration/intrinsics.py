@@ -54,7 +54,8 @@ def _summary(values: dict[str, np.ndarray]) -> str:
 
 
 def _from_photos(destination: Destination, photos: Photos, board: Board) -> Calibration:
-    views, shown, size = [], [], None
+    shown: list[np.ndarray] = []
+    views, size = [], None
     for name, photo in photos.raw():
         if (size := size or photo.shape[1::-1]) != photo.shape[1::-1]:
             raise Sim2RealError(f"{name} has another size than the photos before it.")

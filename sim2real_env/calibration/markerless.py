@@ -74,7 +74,7 @@ def calibrate_pose(
     fault = None
     if overlap < _MIN_OVERLAP[masks is not None] or error > _MAX_ERROR * cell.camera.size[0]:
         fault = (
-            f"the arm's outline overlaps the photos' by {overlap:.0%} and misses by {error:.1f} px. "
+            f"the outlines overlap by {overlap:.0%} and miss by {error:.1f} px. "
             "Check the joint log and the intrinsics, start nearer, or give masks."
         )
     shown = spread(len(names), 4)
@@ -95,7 +95,7 @@ def _read_masks(
         if (path := files.get(photo_stem(name).casefold())) is None:
             raise Sim2RealError(f"{folder} has no mask for {name}.")
         mask = read_photo(path).max(-1)
-        masks.append(camera.prepare(np.float32(mask > mask.max() / 4), size, str(path)))
+        masks.append(camera.prepare((mask > mask.max() / 4).astype(np.float32), size, str(path)))
     return np.stack(masks)
 
 
@@ -170,7 +170,8 @@ class _Silhouettes:
             shown = np.stack(
                 [renderer.labels(poses[None])[0] > 0 for poses in motion @ self._poses]
             )
-            return soft(np.float32(shown ^ (shown.mean(0) > 0.5) if self._only_moving else shown))
+            usual = shown.mean(0) > 0.5 if self._only_moving else False
+            return soft((shown ^ usual).astype(np.float32))
 
         return renderer.camera, soft(self._seen), draw
 

@@ -19,7 +19,7 @@ def capture(
     arm: ArmAddress = None,
     yes: Annotated[bool, Option("--yes", help="Do not ask before the arm moves.")] = False,
 ) -> None:
-    """Take photos on a key or a timer, or while driving the arm. It resumes, and never overwrites."""
+    """Take photos on a key or a timer, or while driving the arm. It never overwrites."""
     if arm is not None and not yes:
         confirm(
             "The arm will move through the rig's joint range, or over its object area. It knows "

@@ -9,6 +9,7 @@ def demo(out: OutFile = Path("demo.gif"), overwrite: Overwrite = False) -> None:
     result = sim2real_env.run_demo(out, overwrite=overwrite)
     print(f"The cloned reacher reached {result.successes} of {result.episodes} targets.")
     print(
-        f"On {result.photos} path-traced stand-in photos that it has not seen, its mean error is {result.error_mm:.2f} mm."
+        f"On {result.photos} path-traced stand-in photos that it has not seen, "
+        f"its mean error is {result.error_mm:.2f} mm."
     )
     print(f"Wrote {out}: the UVL scene, the fake photo and the reacher's heatmap.")

@@ -35,7 +35,9 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.rig = load_rig(rig or shipped(f"assets/{task}/rig.yaml"))
         self._window = Window(task) if render_mode == "human" else None
         (self.simulation,) = simulate(self.rig, task, 1, reward, tolerance)
-        high = np.broadcast_to(np.float32([1, 1, len(self.rig.parts)]), (*self.size[::-1], 3))
+        high = np.broadcast_to(
+            np.array([1, 1, len(self.rig.parts)], np.float32), (*self.size[::-1], 3)
+        )
         self.observation_space = self.simulation.controls.observation_space(
             spaces.Box(0 * high, high)
         )

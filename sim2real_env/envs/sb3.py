@@ -56,7 +56,7 @@ class _Adapter(VecEnv):
     def close(self) -> None:
         self._native.close()
 
-    def get_images(self) -> list[np.ndarray | None]:
+    def get_images(self) -> list[Any]:
         return list(self._native.render() or [None] * self.num_envs)
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:

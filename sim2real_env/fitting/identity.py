@@ -64,8 +64,8 @@ def _sight(finder: TwoLooks, photo: np.ndarray) -> Sightings:
 def first_layouts(finder: TwoLooks, photos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(N, K, 3) layouts, and the (K, K) share of photos whose shapes oppose swapping two objects.
 
-    The finder knows only shapes, and confuses them now and then. So things are grouped across photos
-    by colour, and each group as a whole goes to the mesh that its shapes vote for.
+    The finder knows only shapes, and confuses them now and then. So things are grouped across
+    photos by colour, and each group as a whole goes to the mesh that its shapes vote for.
     """
     sightings = [_sight(finder, photo) for photo in photos]
     shapes = np.stack([each.shape_scores for each in sightings])

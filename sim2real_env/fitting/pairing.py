@@ -80,10 +80,9 @@ class Pairing:
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Pairing":
-        return cls(
-            **tree
-            | {"states": States(**tree["states"]), "lamp": tree["lamp"] and Lamp(**tree["lamp"])}
-        )
+        lamp = tree["lamp"] and Lamp(**tree["lamp"])
+        pieces: Tree = {"states": States(**tree["states"]), "lamp": lamp}
+        return cls(**tree | pieces)
 
 
 def rescaled(rig: Rig, scales: np.ndarray) -> Rig:
@@ -240,7 +239,7 @@ class SelfPairing:
                 raise Sim2RealError(
                     f"Shape cannot tell {' from '.join(map(repr, names))}. In the photos they are "
                     f"{' and '.join(found)} on average{f', as shown in {shown}' if shown else ''}. "
-                    f"Say in the rig which is which, for example `colour: '{found[0]}'` or `colour: "
+                    f"Say in the rig which is which, such as `colour: '{found[0]}'` or `colour: "
                     f"red` under {names[0]!r}; all but one of them need a hint that tells them "
                     "apart. Then run the same command again, and it carries on from here."
                 )

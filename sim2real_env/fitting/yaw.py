@@ -48,7 +48,7 @@ def shape_distances(a: Part, b: Part) -> np.ndarray:
 
 
 def symmetries(part: Part) -> np.ndarray | None:
-    """Which of the bearings a part can be turned by and keep its outline; None if only by a little."""
+    """Which turns keep a part's outline; None if only small ones do."""
     allowed = shape_distances(part, part) < SAME_OUTLINE
     return allowed if allowed[3:-2].any() else None
 
@@ -74,7 +74,7 @@ def align_yaws(rig: Rig, look: Look, photos: np.ndarray, states: States) -> Stat
 
 
 def _own_pattern(patterns: np.ndarray, weights: np.ndarray, facing: np.ndarray) -> np.ndarray:
-    """The maps without what stays put as the object turns, such as highlights and missed shading."""
+    """The maps without what stays put as the object turns, such as highlights."""
 
     def rolled(maps: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         return np.stack(

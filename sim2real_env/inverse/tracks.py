@@ -1,4 +1,4 @@
-"""Keeping identities over time: a Kalman filter an object, Hungarian matching, births and deaths."""
+"""Identities over time: a Kalman filter an object, Hungarian matching, births and deaths."""
 
 from dataclasses import dataclass
 

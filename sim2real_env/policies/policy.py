@@ -89,7 +89,7 @@ class Policy(ABC):
         for key, length in wanted.items():
             if key not in batch or batch[key].shape[-1] != length:
                 raise Sim2RealError(
-                    f"This {self.task} policy needs an observation with {length} values in {key!r}. "
+                    f"This {self.task} policy needs {length} values in {key!r}. "
                     "The environment has another task or rig."
                 )
 

@@ -109,7 +109,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         )
 
     def remaining(self) -> np.ndarray:
-        """From the tool to the hover point, or from the joints to the demonstrator's. NaN if unknown."""
+        """From the tool to the hover point, or the joints to the demonstrator's. May be NaN."""
         if self.target is None:
             return self._lookout.believed - self._joints
         return self.rig.hover_points(self._lookout.believed[self.target]) - self._tool

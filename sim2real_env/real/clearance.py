@@ -6,6 +6,7 @@ import numpy as np
 
 from sim2real_env.envs.world import World, hull_of
 from sim2real_env.rig import Rig
+from sim2real_env.rig.sampling import sample_within
 
 _LOOK_M = 0.05  # distances beyond this are all alike
 
@@ -25,7 +26,7 @@ class Clearance:
         ]
         # Hulls of neighbouring links can overlap where the links do not. Such pairs touch in nearly
         # every pose, so they say nothing.
-        poses = np.random.default_rng(0).uniform(*rig.arm.limits.T, (30, len(rig.arm)))
+        poses = sample_within(rig.arm.limits.T, (30,), np.random.default_rng(0))
         touching = np.array([self._own_gaps(joints) for joints in poses]).reshape(30, -1) < 0.012
         self._pairs = list(itertools.compress(self._pairs, touching.mean(0) < 0.9))
         # An object that was never located may stand anywhere in the object area.

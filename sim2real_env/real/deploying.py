@@ -86,7 +86,7 @@ def deploy(
                 run.holds[run.held] += 1
             elif not run.resting:
                 run.latencies_s.append(info["latency_s"])
-            picture = env.render() if film or window else None
+            picture = env.render() if film or window else np.empty(0)
             if film:
                 film.write(picture)
             if (window and window.show(picture) == "q") or (on_step and on_step(run)):

@@ -14,6 +14,7 @@ import numpy as np
 from sim2real_env.control import CONTROL_HZ, Controls
 from sim2real_env.real.clearance import Clearance
 from sim2real_env.real.drivers import ArmFault, Driver, SimulatedArm, XArm
+from sim2real_env.rig.sampling import sample_within
 
 JOINT_SPEED = 0.6  # rad/s
 TOOL_SPEED = 0.25  # m/s
@@ -44,7 +45,7 @@ class Limits:
         else:
             self._range = np.sort(np.column_stack([rig.joint_range, rig.home]))[:, [0, -1]].T
             self._range = self._range + np.array([[-1], [1]]) * _RANGE_MARGIN_RAD
-            poses = np.random.default_rng(0).uniform(*self._range, (4000, len(rig.arm)))
+            poses = sample_within(self._range, (4000,), np.random.default_rng(0))
             tools = rig.arm.tool_pose(poses)[:, :3, 3]
             self.workspace = np.stack([tools.min(0) - 0.05, tools.max(0) + 0.05])
 

@@ -40,7 +40,8 @@ def overlay(
         window = None if path else stack.enter_context(closing(Window("sim2real overlay")))
         feed, seen = stack.enter_context(Feed(camera, rig.camera.size)), 0.0
         driver = None if arm is None else XArm(arm, rig)
-        stack.callback(lambda: driver and driver.stop())
+        if driver is not None:
+            stack.callback(driver.stop)
         stack.enter_context(suppress(RecordingEnded))
         while frame := feed.newer_than(seen, 3):
             seen = frame.arrived

@@ -187,7 +187,7 @@ class Target(Owner):
 
 
 class Pass(Owner):
-    """A program with its triangles, drawn once for each tile. Without triangles it fills the tile."""
+    """A program with its triangles, drawn once for each tile. Without any, it fills the tile."""
 
     def __init__(
         self,

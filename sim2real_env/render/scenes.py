@@ -72,7 +72,7 @@ class Renderer:
         self, poses: Poses, channels: int, dtype: type, fill: Callable[[int, np.ndarray], Any]
     ) -> np.ndarray:
         """Call `fill(tiles, out)` on each strip of poses, and return all images, padded."""
-        images = np.empty((len(poses), *self.camera.size[::-1], channels), dtype)
+        images: np.ndarray = np.empty((len(poses), *self.camera.size[::-1], channels), dtype)
         with gl.current():
             for rows in self.strips(poses):
                 fill(rows.stop - rows.start, images[rows])

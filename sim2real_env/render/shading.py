@@ -73,7 +73,7 @@ class Shading:
         )
 
     def cues(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each pixel: the scene with depth (4), the surface cues (12) and the floor cues (4)."""
+        """For each pixel: the scene with depth, the surface cues and the floor cues."""
 
         def fill(tiles: int, out: np.ndarray) -> None:
             scene = self.draw(tiles)

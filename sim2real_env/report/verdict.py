@@ -46,8 +46,8 @@ def judge_fit(
     faults = []
     if unexplained > _MAX_UNEXPLAINED:
         faults.append(
-            f"The fakes get {unexplained:.0%} of the arm and objects plainly wrong. Check the camera "
-            "with `sim2real overlay`, and that nothing has moved since fitting."
+            f"The fakes get {unexplained:.0%} of the arm and objects plainly wrong. Check the "
+            "camera with `sim2real overlay`, and that nothing has moved since fitting."
         )
     if set_aside > _MAX_SET_ASIDE:
         faults.append(
@@ -58,7 +58,8 @@ def judge_fit(
         limit, unit = LIMITS[score.task]
         worst = float(np.percentile(score.acted_on, 95)) if len(score.acted_on) else np.inf
         summary = [
-            f"95% of the policy's confident estimates are within {worst:.1f} {unit}; the limit is {limit:.0f} {unit}."
+            f"95% of the policy's confident estimates are within {worst:.1f} {unit}; "
+            f"the limit is {limit:.0f} {unit}."
         ]
         if score.declined > _MAX_DECLINED:
             faults.append(f"The policy would decline to move {score.declined:.0%} of the time.")
@@ -72,7 +73,7 @@ def judge_fit(
     if faults:
         return Verdict(False, "Not ready: do not deploy.", faults)
     if held_out < MIN_HELD_OUT:
-        reason = f"Only {held_out} of these photos were not used in fitting, and {MIN_HELD_OUT} are needed."
+        reason = f"{held_out} of these photos are new since fitting; {MIN_HELD_OUT} are needed."
         return Verdict(False, "Not known: take new photos to judge on.", [reason])
     if score is None:
         return Verdict(

@@ -158,7 +158,7 @@ class Rig:
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Rig":
-        pieces = {
+        pieces: Tree = {
             "camera": Camera(**tree["camera"] | {"size": tuple(tree["camera"]["size"])}),
             "arm": Arm(**tree["arm"]),
             "parts": tuple(

@@ -40,8 +40,9 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
     def listed(values: np.ndarray, digits: int) -> str:
         return "[" + ", ".join(f"{value:g}" for value in values.round(digits) + 0) + "]"
 
+    others = ", ".join(name for name in BUILT_IN if name != value)
     text = Template(Path(__file__).with_name("template.yaml").read_text()).substitute(
-        robot=f"model: {value}  # or {', '.join(name for name in BUILT_IN if name != value)}, or `urdf: FILE`"
+        robot=f"model: {value}  # or {others}, or `urdf: FILE`"
         if key == "model"
         else f"urdf: {json.dumps(value, ensure_ascii=False)}",
         home=listed(home * units, 2),
@@ -55,7 +56,7 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
 
 
 def write_camera(source: Path, out: Path, values: Mapping[str, np.ndarray]) -> None:
-    """Copy a rig with new values for some camera keys. Its paths keep pointing at the same files."""
+    """Copy a rig with new values for some camera keys. Its paths still find their files."""
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 200
     document = yaml.load(read_text(source))

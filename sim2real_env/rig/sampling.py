@@ -9,6 +9,11 @@ from sim2real_env.rig.states import transform
 _TRIES = 200
 
 
+def sample_within(box: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """(*shape, D) points between the (2, D) lowest and highest values."""
+    return rng.uniform(box[0], box[1], (*shape, box.shape[1]))
+
+
 def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, K, 3) layouts in the object area, in which no two objects touch."""
     radii = np.array([part.footprint_m for part in rig.objects])
@@ -18,7 +23,7 @@ def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray
     for _ in range(_TRIES):
         jammed = np.zeros(len(rows), bool)
         for k, radius in enumerate(radii):
-            options = rng.uniform(*rig.object_area, (len(rows), 16 + 8 * k, 2))
+            options = sample_within(rig.object_area, (len(rows), 16 + 8 * k), rng)
             apart = np.linalg.norm(options[:, :, None] - placed[rows, None, :k, :2], axis=-1)
             free = (apart > radii[:k] + radius).all(-1)
             placed[rows, k, :2] = options[np.arange(len(rows)), free.argmax(1)]
@@ -37,7 +42,7 @@ def sample_joints(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
     halves = np.array([link.bounds[1] - link.centre for link in links]).reshape(-1, 3)
     kept = np.empty((0, len(rig.arm)))
     for _ in range(_TRIES):
-        joints = rng.uniform(*rig.joint_range.T, (count + 8, len(rig.arm)))
+        joints = sample_within(rig.joint_range.T, (count + 8,), rng)
         poses = rig.arm.frames(joints)[:, frames]
         lowest = transform(poses, centres)[..., 2] - (np.abs(poses[..., 2, :3]) * halves).sum(-1)
         kept = np.concatenate([kept, joints[(lowest > 0).all(1)]])

@@ -115,7 +115,9 @@ def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
     )
     shadow = _decimate(shape, _SHADOW_TOLERANCE_M)
     return Surface(
-        *np.split(unique, [3, 6], axis=1),
+        unique[:, :3],
+        unique[:, 3:6],
+        unique[:, 6:],
         index.reshape(-1, 3).astype(np.int32),
         np.array(shadow.vertices, np.float32),
         np.array(shadow.faces, np.int32),

@@ -30,7 +30,7 @@ class StateTable:
     has_objects: bool
 
     def rows_for(self, photos: Sequence[str]) -> np.ndarray:
-        """Each photo's row. Folders, letter case and, if that is unambiguous, suffixes may differ."""
+        """Each photo's row. Folders, letter case and, if unambiguous, suffixes may differ."""
         by_name = {_key(name): row for row, name in enumerate(self.photos)}
         by_stem = {_key(photo_stem(name)): row for row, name in enumerate(self.photos)}
         if len(by_stem) < len(by_name):

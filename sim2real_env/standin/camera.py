@@ -13,7 +13,7 @@ from sim2real_env.photos import write_picture
 from sim2real_env.rig import Rig, States, load_rig, write_table
 from sim2real_env.rig.camera import Size, pad
 from sim2real_env.rig.meshes import Mesh
-from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects
+from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects, sample_within
 from sim2real_env.standin import paint
 
 _PAINT_EDGE_M = 0.004  # each triangle has one colour, so edges must be about a pixel long
@@ -207,7 +207,7 @@ def photograph(
     for name in names:
         check_output(folder / name, overwrite)
     if rig.objects:
-        goals = rig.hover_points(rng.uniform(*rig.object_area, (count, 2)))
+        goals = rig.hover_points(sample_within(rig.object_area, (count,), rng))
         states = rig.states(sample_hovering(rig, goals, rng), sample_objects(rig, count, rng))
     else:
         states = rig.states(sample_joints(rig, count, rng))

@@ -41,7 +41,9 @@ def _clouds(rng: np.random.Generator, cells: tuple[int, int], size: int = 512) -
 
 def table_picture(rng: np.random.Generator) -> np.ndarray:
     """Planks of pale wood."""
-    wood = [0.42, 0.29, 0.17] * (1 + 0.09 * _clouds(rng, (150, 7)) + 0.06 * _clouds(rng, (6, 6)))
+    wood = np.array([0.42, 0.29, 0.17]) * (
+        1 + 0.09 * _clouds(rng, (150, 7)) + 0.06 * _clouds(rng, (6, 6))
+    )
     for edge in range(0, 512, 64):
         wood[edge : edge + 64] *= rng.uniform(0.85, 1.1)
         wood[edge] *= 0.5
@@ -50,7 +52,7 @@ def table_picture(rng: np.random.Generator) -> np.ndarray:
 
 def wall_picture(rng: np.random.Generator) -> np.ndarray:
     """Plaster with posters."""
-    wall = [0.3, 0.36, 0.4] * (1 + 0.05 * _clouds(rng, (24, 24)))
+    wall = np.array([0.3, 0.36, 0.4]) * (1 + 0.05 * _clouds(rng, (24, 24)))
     for x, y, width, height in rng.integers([0, 0, 12, 20], [490, 490, 50, 70], (30, 4)):
         wall[y : y + height, x : x + width] = 0.6 * _hue(rng.random(), 0.4) + rng.uniform(0, 0.3)
     return wall.clip(0, 1).astype(np.float32)

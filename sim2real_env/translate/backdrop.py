@@ -108,5 +108,5 @@ def fit_backdrop(
             weight = trust.astype(np.float32)[..., None] * gain
             total += weight * photo
             weights += weight * gain
-        backdrop = _fill_unseen(total / np.maximum(weights, 1e-20), shown.all(0))
+        backdrop = _fill_unseen(total / np.maximum(weights, 1e-20), np.asarray(shown.all(0)))
     return backdrop, tint, exposures

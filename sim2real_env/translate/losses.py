@@ -38,8 +38,9 @@ def unprojection_consistency(
 ) -> Tensor:
     """The mean over texels and channels of the standard deviation of a texel across frames.
 
-    Each of P pixels has a colour, a (u, v, label) and a frame number. Pixels of one frame that share
-    a texel are averaged. Only texels that two frames show count, each over the frames that show it.
+    Each of P pixels has a colour, a (u, v, label) and a frame number. Pixels of one frame that
+    share a texel are averaged. Only texels that two frames show count, each over the frames that
+    show it.
     """
     u, v = (uvl[:, :2] * size).long().clamp(0, size - 1).T
     texels = (uvl[:, 2].long() * size + v) * size + u

@@ -8,7 +8,7 @@ Ablation = Literal["none", "no-consistency", "no-texture", "raster-texture"]
 
 @dataclass(frozen=True)
 class Unpaired:
-    """Leave a size as None for the paper's on a GPU, and for one that a CPU can afford otherwise."""
+    """A size left as None is the paper's on a GPU, and otherwise one that a CPU can afford."""
 
     name: str = "triton-paper"
     width: int | None = None  # channels of the first convolution; the papers have 64
