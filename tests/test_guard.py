@@ -69,7 +69,7 @@ def test_each_obstacle_is_named_even_when_only_the_middle_of_the_path_meets_it(w
     assert "an object" in limits.objection(left, right, between)
     assert "where objects stand" in limits.objection(left, left * [-1, 1, 1, 1, 1, 1, 1], nothing)
     assert "the table" in limits.objection(left, np.radians([110, 60, 0, 60, 0, 0, 0]), nothing)
-    assert "itself" in limits.objection(left, np.radians([110, -10, 0, 3, 0, 90, 0]), nothing)
+    assert "itself" in limits.objection(left, np.radians([110, -10, 0, 3, 0, 150, 0]), nothing)
     assert "joint 4 would leave its limits" in limits.objection(left, left - np.eye(7)[3], nothing)
 
 

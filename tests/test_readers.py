@@ -1,3 +1,5 @@
+import csv
+
 import cv2
 import numpy as np
 import pytest
@@ -59,7 +61,7 @@ def test_tables_round_trip_and_names_stay_text(rig, tmp_path_factory, name, seed
     states.objects[0, seed % 5] = np.nan
     name = name.strip() + ".jpg"
     write_table(path, rig, [name], states.joints, states.objects)
-    assert path.read_text("utf-8").splitlines()[1].lstrip('"')[0] not in "=+-@"
+    assert list(csv.reader(path.read_text("utf-8").splitlines()))[1][0][0] not in "=+-@"
     table = read_table(path, rig)
     assert table.photos == [name]
     np.testing.assert_allclose(table.states.objects, states.objects, atol=1e-6)

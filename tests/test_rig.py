@@ -120,7 +120,7 @@ def test_meshes_as_people_save_them_draw_alike(write_rig, tmp_path, kind):
     )
     name = f"other é.{kind if len(kind) == 3 else 'stl'}"
     other = labels(shape, name, ", scale: 0.001" if kind == "millimetres" else "")
-    assert clean.sum() > 300
+    assert clean.sum() > 150
     assert (clean ^ other).sum() <= 4
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from sim2real_env.control import CONTROL_HZ
 from sim2real_env.rig import Part, Rig, States
 
-_PHYSICS_HZ = 60
+_PHYSICS_HZ = 30
 _MARGIN_M = 0.001  # Bullet grows every hull by this much
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
 

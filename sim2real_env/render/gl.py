@@ -18,6 +18,7 @@ from sim2real_env.errors import Sim2RealError
 
 _GLSL = Path(__file__).with_name("glsl")
 _CLIP_DISTANCE0 = 0x3000
+_TEXTURES = (moderngl.Texture, moderngl.TextureArray)
 _NUMPY_TYPES = {"f1": np.uint8, "f2": np.float16, "f4": np.float32}
 
 
@@ -148,6 +149,7 @@ class Program(Owner):
             for name in self.handle
             if isinstance(member := self.handle[name], moderngl.Uniform)
         }
+        self.values: dict[str, Any] = {}  # as last written, because writing is not free
 
 
 class Target(Owner):
@@ -218,16 +220,18 @@ class Pass(Owner):
 
     def draw(self, target: Target, inputs: dict[str, Any], flags: int = 0, test: str = "<") -> None:
         """Call under `current()`. Inputs that the program does not use are ignored."""
-        context, unit = self._context, 0
+        context, written, unit = self._context, self._program.values, 0
         for name, uniform in self._program.uniforms.items():
             value = target.tiles if name == "tiles" else inputs[name]
-            if isinstance(value, moderngl.Texture | moderngl.TextureArray):
+            if isinstance(value, _TEXTURES):
                 value.use(unit)
-                uniform.value, unit = unit, unit + 1
-            elif isinstance(value, bytes):
-                uniform.write(value)
-            else:
-                uniform.value = value
+                value, unit = unit, unit + 1
+            if written.get(name) != value:
+                written[name] = value
+                if isinstance(value, bytes):
+                    uniform.write(value)
+                else:
+                    uniform.value = value
         target.buffer.use()
         context.enable_only(flags)
         context.depth_func = test

@@ -9,12 +9,14 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
+from sim2real_env.render.detail import coarsened, merge
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size, pad
 
 SOLID = moderngl.DEPTH_TEST | moderngl.CULL_FACE
 _MAX_STRIP_ROWS = 16_384
 _MIN_TILE_ROWS = 192  # a strip of shadow maps must fit too
+_SMALL_PIXELS = 128 * 128  # up to here, triangles cost more than pixels
 
 Poses = States | np.ndarray
 """States, or the (N, parts, 4, 4) part-to-base transforms of `Rig.poses`."""
@@ -122,21 +124,21 @@ class Renderer:
         )
 
     def _triangles(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        surfaces = [part.surface for part in self.rig.parts]
-        labels, faces = merge([(surface.vertices, surface.faces) for surface in surfaces])
-        attributes = {
-            "in_position": np.concatenate([surface.vertices for surface in surfaces]),
-            "in_normal": np.concatenate([surface.normals for surface in surfaces]),
-            "in_uvl": np.hstack([np.concatenate([surface.uv for surface in surfaces]), labels]),
-        }
-        return attributes, faces
-
-
-def merge(meshes: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """For all parts' vertices in one array: each one's (V, 1) label, and the faces."""
-    counts = [len(vertices) for vertices, _ in meshes]
-    starts = np.cumsum([0, *counts])
-    faces = np.concatenate(
-        [faces + start for (_, faces), start in zip(meshes, starts, strict=False)]
-    )
-    return np.repeat(np.arange(1, len(meshes) + 1), counts)[:, None], faces
+        meshes = []
+        depth = np.linalg.norm(self.rig.arm.tool_pose(self.rig.home)[:3, 3] - self.camera.position)
+        for part in self.rig.parts:
+            surface = part.surface
+            vertices, faces = (
+                np.hstack([surface.vertices, surface.normals, surface.uv]),
+                surface.faces,
+            )
+            if np.prod(self.camera.size) <= _SMALL_PIXELS:
+                cell_m = min(depth / self.camera.focal_px, part.radius_m / 5)
+                kinds = np.round(vertices[:, 3:] * [0.7, 0.7, 0.7, 16, 16])
+                positions, kept, faces = coarsened(surface.vertices, faces, cell_m, kinds)
+                vertices = np.hstack([positions, vertices[kept, 3:]])
+            meshes.append((vertices, faces))
+        vertices, faces = merge(meshes)
+        return dict(
+            zip(("in_position", "in_normal", "in_uvl"), np.split(vertices, 3, 1), strict=True)
+        ), faces

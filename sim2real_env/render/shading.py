@@ -7,7 +7,8 @@ import moderngl
 import numpy as np
 
 from sim2real_env.render import gl
-from sim2real_env.render.scenes import SOLID, Poses, Renderer, merge
+from sim2real_env.render.detail import coarsened, merge
+from sim2real_env.render.scenes import SOLID, Poses, Renderer
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size
 
@@ -116,23 +117,21 @@ class Shading:
     @cached_property
     def _passes(self) -> tuple[gl.Pass, ...]:
         rig, camera = self.renderer.rig, self.renderer.camera
-        surfaces = [part.surface for part in rig.parts]
-        labels, faces = merge([(each.shadow_vertices, each.shadow_faces) for each in surfaces])
-        vertices = np.concatenate([each.shadow_vertices for each in surfaces])
-        casters = gl.Pass(
-            "caster.vert", "caster.frag", "", {"in_position": vertices, "in_label": labels}, faces
-        )
-
-        square = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
-        labels, faces = merge([(square, np.array([[0, 1, 2], [2, 1, 3]]))] * len(rig.parts))
-        balls = [
-            [*p.centroid, np.cbrt(np.maximum(p.bounds[1] - p.centre, 1e-3).prod())]
+        coarse = [
+            coarsened(p.surface.shadow_vertices, p.surface.shadow_faces, p.radius_m / 8)
             for p in rig.parts
         ]
-        attributes = {
-            "in_sphere": np.repeat(balls, 4, axis=0),
-            "in_corner": np.hstack([np.tile(square, (len(balls), 1)), labels]),
-        }
+        vertices, faces = merge([(positions, faces) for positions, _, faces in coarse])
+        attributes = {"in_position": vertices[:, :3], "in_label": vertices[:, 3:]}
+        casters = gl.Pass("caster.vert", "caster.frag", "", attributes, faces)
+
+        squares = []
+        for part in rig.parts:
+            radius = np.cbrt(np.maximum(part.bounds[1] - part.centre, 1e-3).prod())
+            corners = [[*part.centroid, radius, x, y] for y in (-1, 1) for x in (-1, 1)]
+            squares.append((np.array(corners), np.array([[0, 1, 2], [2, 1, 3]])))
+        vertices, faces = merge(squares)
+        attributes = {"in_sphere": vertices[:, :4], "in_corner": vertices[:, 4:]}
         contact = gl.Pass("contact.vert", "contact.frag", "", attributes, faces)
 
         rays = camera.resized(((camera.size[0] + 1) // 2, (camera.size[1] + 1) // 2)).pixel_rays

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 DOWN = np.array([0.0, 0.0, -1.0])
+_IDENTITY = np.eye(4)
+_LEVI_CIVITA = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3)
 
 
 def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`np.cross` without its per-call overhead, which dominates on small arrays."""
-    after, before = [1, 2, 0], [2, 0, 1]
-    return a[..., after] * b[..., before] - a[..., before] * b[..., after]
+    products = a[..., :, None] * b[..., None, :]
+    return products.reshape(*products.shape[:-2], 9) @ _LEVI_CIVITA
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,23 +33,33 @@ class Arm:
 
     @cached_property
     def _terms(self) -> np.ndarray:
-        """(J, 4, 4, 4): a joint's transform is these weighted by 1, sin q, 1 - cos q and q."""
+        """(4, J, 4, 4): a joint's transform is these weighted by 1, sin q, 1 - cos q and q."""
         terms = np.zeros((len(self), 4, 4, 4))
         turn = np.cross(np.eye(3), (self.axes * ~self.prismatic[:, None])[:, None])
         terms[:, 0] = np.eye(4)
         terms[:, 1, :3, :3] = turn
         terms[:, 2, :3, :3] = turn @ turn
         terms[:, 3, :3, 3] = self.axes * self.prismatic[:, None]
-        return self.origins[:, None] @ terms
+        return np.ascontiguousarray((self.origins[:, None] @ terms).swapaxes(0, 1))
 
     def frames(self, joints: np.ndarray) -> np.ndarray:
         """(..., J) joint positions to (..., J + 1, 4, 4) frame-to-base transforms."""
-        weights = np.stack([np.ones_like(joints), np.sin(joints), 1 - np.cos(joints), joints], -1)
-        steps = np.einsum("...jt,jtab->...jab", weights, self._terms)
+        fixed, *moving = self._terms
+        angles = joints[..., None, None]
         frames = np.empty((*joints.shape[:-1], len(self) + 1, 4, 4))
-        frames[..., 0, :, :] = np.eye(4)
-        for j in range(len(self)):
-            frames[..., j + 1, :, :] = frames[..., j, :, :] @ steps[..., j, :, :]
+        frames[..., 0, :, :] = _IDENTITY
+        frames[..., 1:, :, :] = (
+            fixed
+            + np.sin(angles) * moving[0]
+            + (1 - np.cos(angles)) * moving[1]
+            + angles * moving[2]
+        )
+        span = 1
+        while span < len(self):  # products along the chain, in a few whole-array steps
+            frames[..., 1 + span :, :, :] = (
+                frames[..., 1:-span, :, :] @ frames[..., 1 + span :, :, :]
+            )
+            span *= 2
         return frames
 
     def tool_pose(self, joints: np.ndarray) -> np.ndarray:

@@ -1,0 +1,46 @@
+"""Triangles for the GPU: all parts in one buffer, without detail too small to show."""
+
+import numpy as np
+
+
+def coarsened(
+    vertices: np.ndarray, faces: np.ndarray, cell_m: float, kinds: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Weld the vertices that share a cell of a grid, and drop the triangles that collapse.
+
+    Returns new positions, the old vertex that each stands for, and faces. Vertices of different
+    (V, C) integer `kinds` move together, so no crack opens, but stay apart to keep their UVs.
+    """
+    cells = np.unique(np.round(vertices / cell_m), axis=0, return_inverse=True)[1]
+    centres = (
+        np.stack([np.bincount(cells, axis) for axis in vertices.T], 1) / np.bincount(cells)[:, None]
+    )
+    faces = faces[(cells[faces] != np.roll(cells[faces], 1, axis=1)).all(1)]
+    keys = cells[:, None] if kinds is None else np.column_stack([cells, kinds])
+    _, first, index = np.unique(keys[faces.ravel()], axis=0, return_index=True, return_inverse=True)
+    kept = faces.ravel()[first]
+    return centres[cells[kept]], kept, index.reshape(-1, 3)
+
+
+def merge(meshes: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """All parts' (V, C) vertices with their label as a last column, and their faces.
+
+    A CPU transforms a vertex again for each far-apart use, so triangles are sorted to keep those
+    that share vertices together.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    starts = np.cumsum([0] + [len(vertices) for vertices, _ in meshes])
+    vertices = np.concatenate(
+        [np.column_stack([v, np.full(len(v), i + 1)]) for i, (v, _) in enumerate(meshes)]
+    )
+    faces = np.concatenate(
+        [faces + start for (_, faces), start in zip(meshes, starts, strict=False)]
+    )
+    edges = coo_array(
+        (np.ones(faces.size), (faces.ravel(), np.roll(faces, 1, 1).ravel())), (len(vertices),) * 2
+    )
+    order = reverse_cuthill_mckee(edges.tocsr())
+    faces = order.argsort()[faces]
+    return vertices[order], faces[faces.min(1).argsort(kind="stable")]
