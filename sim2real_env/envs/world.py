@@ -1,8 +1,12 @@
 """A rig's arm, table and objects in a PyBullet client of their own."""
 
+import ctypes
 import functools
 import os
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import cv2
@@ -11,22 +15,39 @@ import numpy as np
 from sim2real_env.control import CONTROL_HZ
 from sim2real_env.rig import Part, Rig, States
 
+_SILENCING = threading.Lock()
 _PHYSICS_HZ = 30
 _MARGIN_M = 0.001  # Bullet grows every hull by this much
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
 
 
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Keep what Bullet's C code prints out of the user's terminal."""
+
+    def flush() -> None:
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+
+    with _SILENCING:
+        flush()
+        kept, nowhere = [os.dup(1), os.dup(2)], os.open(os.devnull, os.O_WRONLY)
+        try:
+            os.dup2(nowhere, 1)
+            os.dup2(nowhere, 2)
+            yield
+        finally:
+            flush()
+            for stream, original in enumerate(kept, 1):
+                os.dup2(original, stream)
+                os.close(original)
+            os.close(nowhere)
+
+
 @functools.cache
 def bullet() -> Any:
-    """PyBullet, imported without the banner that its C code prints."""
-    kept = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-            import pybullet
-    finally:
-        os.dup2(kept, 2)
-        os.close(kept)
+    with _silenced():
+        import pybullet
     return pybullet
 
 
@@ -51,12 +72,16 @@ class World:
         self.client = {"physicsClientId": client}
         self.close = weakref.finalize(self, self.api.disconnect, client)
         self.api.setGravity(0, 0, -9.81, **self.client)
-        self.api.setPhysicsEngineParameter(
-            fixedTimeStep=period_s,
-            numSubSteps=max(1, round(period_s * _PHYSICS_HZ)),
-            deterministicOverlappingPairs=1,
-            **self.client,
-        )
+        with _silenced():
+            self.api.setPhysicsEngineParameter(
+                fixedTimeStep=period_s,
+                numSubSteps=max(1, round(period_s * _PHYSICS_HZ)),
+                deterministicOverlappingPairs=1,
+                # The default solver lets joints lag where two axes nearly line up.
+                constraintSolverType=self.api.CONSTRAINT_SOLVER_LCP_DANTZIG,
+                globalCFM=1e-6,
+                **self.client,
+            )
         half = [*np.maximum(np.ptp(rig.table, axis=0) / 2, 0.01), 0.1]
         slab = self.api.createCollisionShape(self.api.GEOM_BOX, halfExtents=half, **self.client)
         self.table = self._body(0, slab, [*rig.table.mean(0), -0.1 - _MARGIN_M])

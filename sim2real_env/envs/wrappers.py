@@ -105,11 +105,15 @@ class CameraObservation(_Photographing, RecordConstructorArgs):
         return {**observation, "image": self._photograph(self.unwrapped)}
 
 
+def _shipped_translator(task: str) -> str:
+    return str(shipped(f"assets/{task}/translator.safetensors"))
+
+
 def rig_and_translator(
     task: str, rig: Rig | PathLike | None, translator: Translator | PathLike | None
 ) -> tuple[Rig, Translator]:
     """The shipped translator stands in for a missing one, and the translator's rig likewise."""
-    fitted = load_translator(translator or shipped(f"assets/{task}/translator.safetensors"))
+    fitted = load_translator(translator or _shipped_translator(task))
     if rig is None:
         return fitted.rig, fitted
     rig = load_rig(rig)
@@ -127,8 +131,9 @@ def make_translated(
     translator: Translator | PathLike | None = None,
     **options: Any,
 ) -> gymnasium.Env:
-    rig, fitted = rig_and_translator(task, rig, translator)
-    return TranslateObservation(CellEnv(task, rig, **options), fitted)
+    cell = CellEnv(task, rig_and_translator(task, rig, translator)[0], **options)
+    # Gymnasium remakes an environment from the wrapper's argument, so that must be as it was given.
+    return TranslateObservation(cell, translator or _shipped_translator(task))
 
 
 make_translated.metadata = CellEnv.metadata  # type: ignore[attr-defined]

@@ -24,6 +24,8 @@ from sim2real_env.rig.camera import resize
 from sim2real_env.rig.states import wrap
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 
+_BEYOND_DOUBT = 0.8
+
 
 @dataclass(frozen=True, eq=False)
 class Located:
@@ -79,9 +81,15 @@ def settle(
 
 def without_missing(comparer: Comparer, photo: np.ndarray, state: States) -> States:
     """The state without the objects that the photo does not bear out."""
-    drawing = comparer.draw(comparer.rig.poses(state)[0])
-    present = evidence(comparer, comparer.target(photo), drawing) > 0
-    return States(state.joints, np.where(present[:, None], state.objects, np.nan))
+    rig, target, state = comparer.rig, comparer.target(photo), state.copy()
+    support = evidence(comparer, target, comparer.draw(rig.poses(state)[0]))
+    state.objects[0, np.isnan(support)] = np.nan
+    for k in np.flatnonzero(support < _BEYOND_DOUBT):  # it may only be passing for a shadow
+        gone = state.copy()
+        gone.objects[0, k] = np.nan
+        if comparer.cost(target, rig.poses(gone)[0]) < comparer.cost(target, rig.poses(state)[0]):
+            state = gone
+    return state
 
 
 def locate_photos(

@@ -26,6 +26,9 @@ class Translator(ABC):
     def __init__(self, rig: Rig | None, record: Tree) -> None:
         self._rig, self.record = rig, record
 
+    def __deepcopy__(self, _: object) -> "Translator":
+        return self  # it is frozen, and Gymnasium copies an environment's arguments often
+
     @property
     def rig(self) -> Rig:
         """The rig that it was fitted on, with the triangles and UV layout of that day."""
