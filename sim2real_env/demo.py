@@ -10,6 +10,7 @@ from sim2real_env.drawing import caption, heat, scene_picture
 from sim2real_env.envs import CellEnv
 from sim2real_env.files import PathLike, atomic, check_output, shipped
 from sim2real_env.policies import load_policy, predict
+from sim2real_env.policies.policy import CONFIDENT
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.render import Renderer
 from sim2real_env.rig import read_table
@@ -20,7 +21,8 @@ class DemoResult:
     episodes: int
     successes: int
     photos: int
-    error_mm: float
+    error_mm: float  # over the objects that it was confident of
+    declined: int  # sightings that it would not act on, such as objects behind the arm
 
 
 def run_demo(out: PathLike, *, overwrite: bool = False) -> DemoResult:
@@ -54,12 +56,15 @@ def run_demo(out: PathLike, *, overwrite: bool = False) -> DemoResult:
                 over = terminated or truncated
             successes += info["is_success"]
             panels += panels[-1:] * 4
-    palette = Image.fromarray(np.vstack([np.array(panel) for panel in panels[::8]])).quantize(
-        255, Image.Quantize.MAXCOVERAGE, 2
-    )
+    palette = Image.fromarray(
+        np.vstack([np.array(panel) for panel in panels[::8]])[::2, ::2]
+    ).quantize(255, Image.Quantize.MEDIANCUT, 60)
     first, *rest = (panel.quantize(palette=palette, dither=Image.Dither.NONE) for panel in panels)
     with atomic(path) as partial:
         first.save(partial, "GIF", save_all=True, append_images=rest, duration=120, loop=0)
     estimates = predict(policy, shipped("assets/reach/val"))
     errors = errors_against(policy, estimates, read_table(shipped("assets/reach/val.csv"), rig))
-    return DemoResult(len(rig.objects), successes, len(estimates), float(np.nanmean(errors)))
+    sure = np.stack([each.confidence for each in estimates.values()]) >= CONFIDENT
+    return DemoResult(
+        len(rig.objects), successes, len(estimates), float(errors[sure].mean()), int((~sure).sum())
+    )

@@ -10,6 +10,7 @@ def demo(out: OutFile = Path("demo.gif"), overwrite: Overwrite = False) -> None:
     print(f"The cloned reacher reached {result.successes} of {result.episodes} targets.")
     print(
         f"On {result.photos} path-traced stand-in photos that it has not seen, "
-        f"its mean error is {result.error_mm:.2f} mm."
+        f"its mean error is {result.error_mm:.2f} mm. "
+        f"It declined {result.declined} objects as hidden or unclear."
     )
     print(f"Wrote {out}: the UVL scene, the fake photo and the reacher's heatmap.")
