@@ -155,7 +155,7 @@ def latency() -> None:
 
 
 def robustness() -> None:
-    """The stray object is a path-traced can from a world with other paint."""
+    """The stray object has the shape of one of the five, and other paint."""
     policy = policy_for("reach")
     rig, truth = policy.rig, sim2real_env.read_table(REACH / "val.csv", policy.rig).states
     photos, rng = (

@@ -176,7 +176,9 @@ class TwoLooks(Estimator):
         pixels, masses = map(np.array, zip(*map(self.peak, heatmaps), strict=True))
         if self._fit is None:
             objects, confidence = self.place_objects(image, np.arange(len(pixels)), pixels)
-            return Estimate(objects, confidence * np.minimum(1, 5 * masses), heatmaps)
+            rivals = np.maximum(heatmaps.sum((1, 2)) - masses, 0)  # a look-alike somewhere else
+            alone = np.minimum(1, 5 * masses) * masses / (masses + 4 * rivals)
+            return Estimate(objects, confidence * alone, heatmaps)
         depth = (heatmaps * depths).sum((1, 2)) / (heatmaps.sum((1, 2)) + 1e-20)
         seen, trust, joints = np.column_stack([pixels, depth]), np.minimum(1, 5 * masses), None
         for _ in range(2):

@@ -14,6 +14,7 @@ from sim2real_env.translate.backdrop import exposure
 
 MAX_AGE_S = 0.5
 _MAX_SHIFT = 1 / 250  # of the image's width
+_MIN_UNMOVED = 0.22  # of the corners; the arm and the objects may hide many
 _RECENT = 5  # estimates whose median is believed, so that one wrong frame moves nothing
 
 
@@ -34,9 +35,7 @@ class Landmarks:
 
     def __init__(self, backdrop: np.ndarray) -> None:
         self._backdrop, self._grey = backdrop, cv2.cvtColor(backdrop, cv2.COLOR_RGB2GRAY)
-        corners = cv2.goodFeaturesToTrack(
-            self._grey, 60, 0.003, backdrop.shape[1] / 14, blockSize=7
-        )
+        corners = cv2.goodFeaturesToTrack(self._grey, 60, 0.02, backdrop.shape[1] / 14, blockSize=7)
         self._corners = np.empty((0, 1, 2), np.float32) if corners is None else corners
 
     def moved(self, image: np.ndarray) -> bool:
@@ -50,8 +49,10 @@ class Landmarks:
             self._grey, grey, self._corners, self._corners.copy(), winSize=(13, 13), maxLevel=1
         )
         matched = (followed.ravel() > 0) & (error.ravel() < 10)
-        shifts = np.linalg.norm((found - self._corners)[matched, 0], axis=1)
-        return bool(matched.mean() < 0.3 or np.median(shifts) > _MAX_SHIFT * image.shape[1])
+        unmoved = (
+            np.linalg.norm((found - self._corners)[:, 0], axis=1) < _MAX_SHIFT * image.shape[1]
+        )
+        return bool((matched & unmoved).mean() < _MIN_UNMOVED)
 
 
 class Lookout:
