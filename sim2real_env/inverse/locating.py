@@ -37,7 +37,7 @@ class Located:
 def unknowns(rig: Rig, table: StateTable | None) -> list[str]:
     """The tasks whose state the photos must give: "pose" for joints, "reach" for objects."""
     joints = not rig.parked and not (table and table.has_joints)
-    objects = bool(rig.objects) and not (table and table.has_objects)
+    objects = bool(rig.objects) and not (table and table.has_objects and table.has_yaws)
     return ["pose"] * joints + ["reach"] * objects
 
 
@@ -56,7 +56,8 @@ def settle(
 
     Where a task has a finder, its guess competes with the state given.
     """
-    target, joints, objects = comparer.target(photo), state.joints[0], state.objects[0]
+    target, joints, objects = comparer.target(photo), state.joints[0], state.objects[0].copy()
+    objects[:, 2] = np.nan_to_num(objects[:, 2])
     if "pose" in finders:
         starts = [joints] if finders["pose"] is None else [joints, guess(finders["pose"], photo)]
         if len(starts) > 1:

@@ -53,7 +53,11 @@ def write_report(
         i for i, image in enumerate(images) if fingerprint(image)[:12] not in record["fingerprints"]
     ]
     names, images = ([names[i] for i in fresh], images[fresh]) if fresh else (names, images)
-    located = locate_photos(rig, fitted, zip(names, images, strict=True), len(names), table)
+    # Self-pairing chose its own zero for each yaw, so the table's would turn the fakes' textures.
+    posed = table and replace(
+        table, has_objects=table.has_objects and "reach" not in record.get("finders", {})
+    )
+    located = locate_photos(rig, fitted, zip(names, images, strict=True), len(names), posed)
 
     comparer, shares = Comparer(rig, fitted.look), []
     for image, poses in zip(images, rig.poses(located.states), strict=True):
@@ -63,12 +67,13 @@ def write_report(
     score = None
     if agent is not None:
         estimates = dict(zip(names, map(agent.estimate, images), strict=True))
+        true = table is not None and (
+            table.has_objects if agent.task == "reach" else table.has_joints
+        )
+        reference = table if table and true else StateTable(names, located.states, True, True)
+        confident = np.stack([each.confidence >= CONFIDENT for each in estimates.values()])
         score = PolicyScore(
-            agent.task,
-            errors_against(agent, estimates, StateTable(names, located.states, True, True)),
-            np.stack([each.confidence >= CONFIDENT for each in estimates.values()]),
-            table is not None
-            and (table.has_objects if agent.task == "reach" else table.has_joints),
+            agent.task, errors_against(agent, estimates, reference), confident, true
         )
     verdict = judge_fit(
         len(fresh),
@@ -151,7 +156,8 @@ def _error_rows(rig: Rig, score: PolicyScore) -> list[tuple[str, float, float, f
         if score.task == "reach"
         else [c.split("_")[0] for c in joint_columns(rig)]
     )
-    columns = [column[np.isfinite(column)] for column in score.errors.T]
+    errors = np.where(score.confident.reshape(len(score.errors), -1), score.errors, np.nan)
+    columns = [column[np.isfinite(column)] for column in errors.T]
     return [
         (name, c.mean(), np.median(c), c.max())
         for name, c in zip(names, columns, strict=True)

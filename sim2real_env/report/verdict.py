@@ -79,4 +79,4 @@ def judge_fit(
         return Verdict(
             False, "The translator is good: train a policy.", ["Then report again, with --policy."]
         )
-    return Verdict(True, "Ready: try `sim2real deploy` without --arm first.", summary)
+    return Verdict(True, "Ready: deploy it, first without a real arm.", summary)

@@ -29,6 +29,11 @@ class StateTable:
     has_joints: bool
     has_objects: bool
 
+    @property
+    def has_yaws(self) -> bool:
+        x, _, yaw = self.states.objects.T
+        return bool((np.isnan(x) | np.isfinite(yaw)).all())
+
     def rows_for(self, photos: Sequence[str]) -> np.ndarray:
         """Each photo's row. Folders, letter case and, if unambiguous, suffixes may differ."""
         by_name = {_key(name): row for row, name in enumerate(self.photos)}
