@@ -133,7 +133,7 @@ def latency() -> None:
     """From a 640×480 frame's arrival, at 30 a second, to the controller's reply."""
     for task, folder in (("reach", REACH), ("pose", POSE)):
         policy, rng = policy_for(task), np.random.default_rng(0)
-        policy.rig = replace(policy.rig, camera=policy.rig.camera.resized((640, 480)))
+        rig = replace(policy.rig, camera=policy.rig.camera.resized((640, 480)))
         photos = [resize(photo, (640, 480)) for _, photo in Photos.open(folder / "val").raw()]
 
         def camera(photos: list[np.ndarray] = photos, rng: np.random.Generator = rng) -> np.ndarray:
@@ -145,7 +145,7 @@ def latency() -> None:
         with FakeController(policy.rig) as controller:
             target = "can" if task == "reach" else None
             run = sim2real_env.deploy(
-                policy, camera, arm=controller.address, target=target, seconds=25
+                policy, camera, arm=controller.address, target=target, rig=rig, seconds=25
             )
         median, worst = 1000 * np.percentile(run.latencies_s, [50, 95])
         print(

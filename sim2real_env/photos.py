@@ -125,6 +125,8 @@ class Photos:
 
 def write_picture(path: PathLike, image: np.ndarray) -> None:
     """Write an (H, W, 3) RGB or (H, W) grey uint8 image in the format that the suffix names."""
+    if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg"):
+        raise Sim2RealError(f"{path} must end in .png or .jpg.")
     with atomic(path) as partial:
         Image.fromarray(image).save(partial, quality=92, compress_level=3)
 

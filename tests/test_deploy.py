@@ -163,10 +163,12 @@ def test_a_fault_stops_the_arm_in_place(rig, reacher, controller, cell, message)
 def test_a_signal_stops_the_arm(rig, translator, controller, tmp_path, number):
     write_picture(tmp_path / "a.png", translator.camera()(rig.states(objects=LAYOUT[None]))[0])
     script = (
-        "import signal, sim2real_env as s, tests.fake_controller as f\n"
+        "import signal, time, cv2, sim2real_env as s, tests.fake_controller as f\n"
+        f"photo = cv2.imread({str(tmp_path / 'a.png')!r}, cv2.IMREAD_COLOR_RGB)\n"
+        "camera = lambda: time.sleep(0.04) or photo ^ int(time.time() * 25) % 4\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         f"with f.sdk_ports(*{controller.ports}): s.deploy(s.shipped('policies/reach.safetensors'),"
-        f" {str(tmp_path)!r}, arm='127.0.0.1', target='can', seconds=30)"
+        " camera, arm='127.0.0.1', target='can', seconds=30)"
     )
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.DEVNULL) as process:
         while len(controller.moves) < 3 and process.poll() is None:
@@ -185,7 +187,7 @@ def test_an_arm_that_hides_its_target_carries_on(rig, reacher, translator):
     objects[0, 1] = 0.34, -0.1, 0
     towards_camera = rig.camera.position - [0.34, -0.1, 0.02]
     hiding = rig.arm.reach(np.array([0.34, -0.1, -0.05]) + 0.38 * towards_camera, rig.home)
-    lookout = Lookout(reacher)
+    lookout = Lookout(reacher, rig)
 
     def objection(joints, placed):
         lookout.see(
@@ -197,7 +199,7 @@ def test_an_arm_that_hides_its_target_carries_on(rig, reacher, translator):
         )
         return lookout.objection(joints, 1)
 
-    assert objection(rig.home, objects) is None
+    assert [objection(rig.home, objects) is None for _ in range(3)] == [False, False, True]
     assert objection(hiding, objects) is None
     assert not lookout._sure[1]
     assert "absent" in objection(rig.home, objects * np.nan)
@@ -221,10 +223,48 @@ def test_without_an_address_a_simulated_arm_imitates_a_photo(imitator):
     assert np.degrees(np.linalg.norm((run.joints - true)[:6])) < 6
 
 
-def test_a_real_arm_needs_a_named_target(reacher, controller, cell):
+def test_a_real_arm_needs_a_named_target_and_a_live_camera(reacher, controller, cell):
     with pytest.raises(Sim2RealError, match="Say what"):
         deploy(reacher, cell, arm=controller.address)
+    with pytest.raises(Sim2RealError, match="not ''"):
+        deploy(reacher, cell, arm=controller.address, target="")
+    with pytest.raises(Sim2RealError, match="live camera"):
+        deploy(reacher, REACH / "val", arm=controller.address, target="can")
     assert not controller.registers
+
+
+def test_a_rig_given_at_deployment_sets_the_hover_height(rig, reacher, controller, cell):
+    higher = replace(rig, hover_m=0.25)
+    deploy(
+        reacher,
+        cell,
+        arm=controller.address,
+        target="mug",
+        rig=higher,
+        on_step=lambda run: run.resting,
+        seconds=20,
+    )
+    assert rig.arm.tool_pose(controller.joints)[2, 3] == pytest.approx(0.25, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "rtsp://cam/user=a_password=x@hunter2_channel=1",
+        "a:hunter2@10.0.0.1/s",
+        "http://a:hunter2@cam/?p=hunter2",
+    ],
+)
+def test_no_form_of_source_shows_its_password(source):
+    assert "hunter2" not in redacted(source)
+
+
+def test_a_camera_lost_during_capture_stops_the_arm(rig, controller, cell, tmp_path):
+    cell.spoil = lambda image: None if len(controller.moves) >= 2 else image
+    with pytest.raises(Sim2RealError, match="Lost camera"):
+        capture(rig, cell, tmp_path / "shots", 5, arm=controller.address, ready=lambda: True)
+    assert controller.state == 4
+    assert len(controller.moves) <= 4
 
 
 def test_the_real_cell_has_the_simulated_spaces_and_guards_a_reckless_agent(

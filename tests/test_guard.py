@@ -78,6 +78,8 @@ def test_an_arm_that_starts_too_low_may_only_rise(rig, limits):
         np.array([[0.45, 0, z] for z in (0.09, 0.08, 0.11)]), rig.home
     )
     assert limits.objection(low, higher, rig.states().objects[0]) is None
+    across = rig.arm.reach(np.array([0.45, 0.2, 0.1]), rig.home)
+    assert "but up" in limits.objection(low, across, rig.states().objects[0])
     assert limits.objection(low, lower, rig.states().objects[0]) is not None
 
 
@@ -93,6 +95,7 @@ def test_a_long_move_is_sent_in_short_slow_steps_and_the_fence_is_set_then_lifte
         guard.travel(goal, pace=1)
     np.testing.assert_allclose(controller.joints, goal, atol=3e-3)
     assert (controller.state, controller.settings[fake.FENCED]) == (4, b"\0")
+    assert controller.settings[fake.BOX] == bytes(24)
     assert_safe(rig, controller)
     with pytest.raises(Sim2RealError, match="has been stopped"):
         guard.move(goal)

@@ -12,9 +12,7 @@ def deploy(
     camera: CameraSource,
     arm: ArmAddress = None,
     target: Annotated[str | None, Option(help="The object to reach for.")] = None,
-    rig: Annotated[
-        Path | None, Option(help="Refuse a policy made for another rig than this.")
-    ] = None,
+    rig: Annotated[Path | None, Option(help="Take ranges and hover height from this rig.")] = None,
     seconds: Annotated[float | None, Option(min=0, help="Stop after this long.")] = None,
     record: Annotated[Path | None, Option(help="A video of the overlay to write.")] = None,
     window: Annotated[bool, Option(help="Show the overlay, if there is a screen.")] = True,

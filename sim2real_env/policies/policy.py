@@ -139,7 +139,7 @@ def load_policy(policy: Policy | PathLike, rig: Rig | PathLike | None = None) ->
         load_weights(estimator, tree["weights"])
         policy = POLICIES[tree["task"]](estimator, tree["record"])
     if rig is not None:
-        policy.rig.check_matches(load_rig(rig), "The policy")
+        policy.rig.adopt(load_rig(rig), "The policy")
     return policy
 
 

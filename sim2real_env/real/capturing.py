@@ -1,8 +1,9 @@
 """Taking the photos that a translator is fitted on."""
 
+import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import PHOTO_SUFFIXES, write_picture
 from sim2real_env.real.feed import CameraLost, Feed, Frame, RecordingEnded, Source
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.lookout import picture_fault
+from sim2real_env.real.lookout import MAX_AGE_S, picture_fault
 from sim2real_env.rig import Rig, load_rig, read_table, write_table
 from sim2real_env.rig.sampling import sample_joints
 
@@ -85,7 +86,7 @@ def capture(
     album = Album(rig, Path(out), logged=arm is not None)
     if len(album.photos) >= count:
         return album
-    rng = np.random.default_rng(len(album.photos))
+    rng = np.random.default_rng()  # unseeded, so that held-out poses are not the training ones
     with ExitStack() as stack:
         feed = stack.enter_context(Feed(camera, rig.camera.size))
         _take(rig, feed, None, wait_s=0)  # a bad camera is found before the arm is touched
@@ -93,10 +94,20 @@ def capture(
             raise Sim2RealError(
                 "A recording cannot show the arm where it is now. Use a live camera."
             )
+        on_key = ready is None and every_s is None and (arm is None or bool(rig.objects))
+        keys = stack.enter_context(closing(_Keys(feed))) if on_key else None
+        ready = keys.wait if keys else ready
         task = "reach" if rig.parked else "pose"
         guard = None if arm is None else stack.enter_context(Guard(Controls(rig, task), arm))
-        if ready is None and every_s is None and (guard is None or rig.objects):
-            ready = _on_key(feed, stack)
+        stack.enter_context(suppress(_Finished, RecordingEnded))
+
+        def check_camera() -> None:
+            frame = _frame(feed, time.monotonic() - MAX_AGE_S, patience_s=0)
+            if fault := picture_fault(frame, rig.camera.size):
+                raise Sim2RealError(f"Stopped, because {fault}.")
+            if keys is not None:
+                keys.show(frame)
+
         for _ in tqdm(
             range(len(album.photos), count),
             "capturing",
@@ -105,13 +116,10 @@ def capture(
             disable=None,
         ):
             if guard is not None:
-                guard.travel(_next_pose(rig, guard, rng), _PACE)
+                guard.travel(_next_pose(rig, guard, rng), _PACE, check_camera)
             if ready is not None and not ready():
                 break
-            try:
-                album.add(*_take(rig, feed, guard, max(every_s or 0, _SETTLE_S if guard else 0)))
-            except RecordingEnded:
-                break
+            album.add(*_take(rig, feed, guard, max(every_s or 0, _SETTLE_S if guard else 0)))
     return album
 
 
@@ -132,8 +140,8 @@ def _next_pose(rig: Rig, guard: Guard, rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def _frame(feed: Feed, after: float) -> Frame:
-    frame = feed.newer_than(after, max(0, after - time.monotonic()) + 3)
+def _frame(feed: Feed, after: float, patience_s: float = 3) -> Frame:
+    frame = feed.newer_than(after, max(0, after - time.monotonic()) + patience_s)
     if frame is None:
         raise CameraLost(f"Lost {feed.name}: it sends no more frames.")
     return frame
@@ -154,23 +162,44 @@ def _take(
     raise Sim2RealError("The arm does not settle.")
 
 
-def _on_key(feed: Feed, stack: ExitStack) -> Callable[[], bool]:
-    if not Window.possible():
+class _Finished(Exception):
+    pass
 
-        def prompt() -> bool:
-            try:
-                return input("Enter takes a photo, Q then Enter finishes: ").strip().lower() != "q"
-            except EOFError:
-                return False
 
-        return prompt
-    window = stack.enter_context(closing(Window("sim2real capture")))
+class _Keys:
+    """Space in a window that shows the camera or, without a screen, Enter in the terminal."""
 
-    def watch() -> bool:
-        while True:
-            picture = _frame(feed, time.monotonic()).image.copy()
-            caption(picture, "Space takes a photo, Q finishes")
-            if (key := window.show(picture)) in (" ", "q"):
-                return key == " "
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._window = Window("sim2real capture") if Window.possible() else None
+        self.show(_frame(feed, 0))
 
-    return watch
+    def show(self, frame: Frame) -> str:
+        if self._window is None:
+            return ""
+        picture = frame.image.copy()
+        caption(picture, "Space takes a photo, Q finishes")
+        if (key := self._window.show(picture)) == "q":
+            raise _Finished
+        return key
+
+    def wait(self) -> bool:
+        """Keys pressed before now are dropped: one could move the arm as a person reaches in."""
+        if self._window is not None:
+            while self.show(_frame(self._feed, 0)):
+                pass
+            while self.show(_frame(self._feed, time.monotonic())) != " ":
+                pass
+            return True
+        if sys.stdin.isatty():
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        try:
+            return input("Enter takes a photo, Q then Enter finishes: ").strip().lower() != "q"
+        except EOFError:
+            return False
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()

@@ -23,9 +23,9 @@ from sim2real_env.files import PathLike
 from sim2real_env.policies import Policy, load_policy
 from sim2real_env.real.feed import CameraLost, Feed, Frame, Source
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.lookout import MAX_AGE_S, Lookout
+from sim2real_env.real.lookout import AGREEING_FRAMES, MAX_AGE_S, Lookout
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig
+from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.camera import Size, resize
 
 _LOST_AFTER_S = 3.0
@@ -35,7 +35,8 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
     """Any agent can act here. `policy` is the guard's eyes: it locates the objects, or the
     demonstrator, and says when it cannot.
 
-    Only with `arm`, an xArm's address, does a real arm move. `reset` never moves it.
+    Only with `arm`, an xArm's address, does a real arm move. `reset` never moves it. With
+    `rig`, the guard keeps to that rig's ranges and hover height rather than the policy's.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_HZ}  # noqa: RUF012
@@ -50,18 +51,25 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         image_size: int | Size = DEFAULT_IMAGE_SIZE,
         render_mode: str | None = None,
     ) -> None:
-        self.policy = load_policy(policy, rig)
+        self.policy = load_policy(policy)
+        self.rig = (
+            self.policy.rig if rig is None else self.policy.rig.adopt(load_rig(rig), "The policy")
+        )
         if task not in (None, self.policy.task):
             raise Sim2RealError(f"This is a {self.policy.task} policy, and the task is {task}.")
-        self.rig, self.render_mode, self._size = self.policy.rig, render_mode, as_size(image_size)
+        self.render_mode, self._size = render_mode, as_size(image_size)
         self.controls, self._task = Controls(self.rig, self.policy.task), TASKS[self.policy.task]
         self.observation_space = self.controls.observation_space(photo_space(self._size))
         self.action_space = self.controls.action_space()
         self.target: int | None = None
-        self._lookout = Lookout(self.policy)
+        self._lookout = Lookout(self.policy, self.rig)
         self._renderer = Renderer(self.rig, self.rig.camera.size_of_at_most(640 * 480))
         with ExitStack() as stack:
             self._feed = stack.enter_context(Feed(camera, self.rig.camera.size))
+            if arm is not None and self.policy.task == "reach" and not self._feed.live:
+                raise Sim2RealError(
+                    "A recording cannot say where the objects are now. Use a live camera."
+                )
             self._guard = stack.enter_context(Guard(self.controls, arm))
             self._open = stack.pop_all()
         self._frame: Frame | None = None
@@ -79,6 +87,8 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
                 drawn = self.np_random.integers(len(self.rig.objects))
                 self.target = self.controls.target_index((options or {}).get("target", drawn))
             self._held = None
+            for _ in range(AGREEING_FRAMES - 1):
+                self._observe()
             return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:

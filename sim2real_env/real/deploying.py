@@ -54,7 +54,7 @@ def deploy(
     """
     path, policy = (
         None if record is None else check_output(record, overwrite),
-        load_policy(policy, rig),
+        load_policy(policy),
     )
     names = [part.name for part in policy.rig.objects]
     if policy.task == "pose" and target is not None:
@@ -64,13 +64,17 @@ def deploy(
             f"Say what the real arm should reach for: a target among {', '.join(names)}."
         )
     index = (
-        Controls(policy.rig, "reach").target_index(target or 0) if policy.task == "reach" else None
+        Controls(policy.rig, "reach").target_index(0 if target is None else target)
+        if policy.task == "reach"
+        else None
     )
     step_size = TASKS[policy.task].step_size
     with ExitStack() as stack:
         film = path and stack.enter_context(VideoFile(path, CONTROL_HZ))
         window = stack.enter_context(closing(Window("sim2real deploy"))) if show else None
-        env = stack.enter_context(RealCellEnv(policy, camera, arm))
+        if window:  # a window that cannot open aborts the process, so find that out first
+            window.show(policy.estimator.backdrop)
+        env = stack.enter_context(RealCellEnv(policy, camera, arm, rig=rig))
         run = Deployment(env.reset(options={"target": index})[0]["joints"])
         deadline = time.monotonic() + (np.inf if seconds is None else seconds)
         stack.enter_context(suppress(RecordingEnded))

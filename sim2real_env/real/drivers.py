@@ -101,7 +101,8 @@ class XArm:
             ) from None
         finally:
             socket.setdefaulttimeout(timeout)  # which the SDK changes for the whole process
-        self._started = self._fenced = False
+        self._started = False
+        self._owners_limits: tuple[list[int], float, float] | None = None
         self.description = (
             f"{self._api.axis} joints, firmware {'.'.join(map(str, self._api.version_number))}"
         )
@@ -154,11 +155,11 @@ class XArm:
         try:
             if self._started and not _soon(self._halted):
                 raise ArmFault("COULD NOT CONFIRM THAT THE ARM STOPPED. Press its emergency stop.")
-            if self._fenced:
-                self._api.set_fence_mode(False)
-                self._api.set_reduced_mode(False)
+            if self._owners_limits is not None:
+                with contextlib.suppress(ArmFault):  # the arm has stopped, which is what matters
+                    self._set_limits(*self._owners_limits, on=False)
         finally:
-            self._started = self._fenced = False
+            self._started, self._owners_limits = False, None
             self._api.disconnect()
 
     def _halted(self) -> bool:
@@ -174,19 +175,25 @@ class XArm:
 
     def _fence(self, fence_m: np.ndarray, joint_speed: float, tool_speed: float) -> None:
         """Have the controller enforce limits too, unless its owner has set limits of their own."""
-        reduced, *_, fenced, _ = self._ask("get_reduced_states")
+        reduced, box, tool_mm, speed, _, fenced, _ = self._ask("get_reduced_states")
         if reduced or fenced:
             return
-        self._fenced = True
+        self._owners_limits = box, tool_mm, speed
         box_mm = np.round(1000 * fence_m[::-1].T.ravel()).astype(int).tolist()
-        self._tell("set_reduced_max_joint_speed", joint_speed)
-        self._tell("set_reduced_max_tcp_speed", 1000 * tool_speed)
-        self._tell("set_reduced_tcp_boundary", box_mm)
-        self._tell("set_reduced_mode", True)
-        self._tell("set_fence_mode", True)
+        self._set_limits(box_mm, 1000 * tool_speed, joint_speed, on=True)
         reduced, box, _, speed, _, fenced, _ = self._ask("get_reduced_states")
         if not (reduced and fenced and list(box) == box_mm and speed < joint_speed + 0.01):
             raise ArmFault("The controller did not take the speed limit and the fence.")
+
+    def _set_limits(self, box_mm: list[int], tool_mm: float, joint_speed: float, on: bool) -> None:
+        self._tell("set_fence_mode", False)
+        self._tell("set_reduced_mode", False)
+        self._tell("set_reduced_max_joint_speed", joint_speed)
+        self._tell("set_reduced_max_tcp_speed", tool_mm)
+        self._tell("set_reduced_tcp_boundary", box_mm)
+        if on:
+            self._tell("set_reduced_mode", True)
+            self._tell("set_fence_mode", True)
 
     def _angles(self) -> np.ndarray:
         return np.array(self._ask("get_servo_angle")[: self._api.axis], float)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -44,10 +45,13 @@ class Frame:
 def redacted(source: object) -> str:
     """A source's name without anything that could be a password."""
     scheme, is_url, rest = str(source).partition("://")
-    if not is_url:
-        return "camera" if callable(source) else scheme
-    host = re.split(r"[/?#;]", rest.rpartition("@")[2])[0]
-    return f"{scheme}://{host}/..." if "@" not in rest.partition("?")[2] else f"{scheme}://..."
+    if callable(source) or not is_url:
+        could_hide_one = callable(source) or (
+            re.search("[@=]", scheme) and not Path(scheme).exists()
+        )
+        return "camera" if could_hide_one else scheme
+    authority, *tail = re.split(r"[/?#;]", rest, maxsplit=1)
+    return f"{scheme}://{'' if '@' in ''.join(tail) else authority.rpartition('@')[2] + '/'}..."
 
 
 class Feed(AbstractContextManager["Feed"]):
@@ -66,6 +70,8 @@ class Feed(AbstractContextManager["Feed"]):
             images = self._captured(int(device[1]), size)
         elif "://" in str(source):
             images = self._captured(str(source), None)
+        elif not Path(str(source)).exists():
+            raise CameraLost(f"{self.name} is not a file, a folder, a device index or a URL.")
         else:
             self.live, images = False, self._played(Photos.open(str(source)))
         self._thread = threading.Thread(target=self._read, args=(images,), daemon=True)

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -52,7 +52,8 @@ class Limits:
     def objection(self, start: np.ndarray, goal: np.ndarray, objects: np.ndarray) -> str | None:
         """Why the straight path in joint space is unsafe, or None.
 
-        An arm that starts too close to something, or outside its bounds, may only move away.
+        An arm that starts outside its bounds may only move back, and one that starts too close to
+        something may only rise.
         """
         if np.shape(goal) != start.shape or not np.isfinite(goal).all():
             return f"the goal is not {len(start)} finite joint positions"
@@ -67,8 +68,16 @@ class Limits:
         if (room.min(0) < np.minimum(room[0], 0) - 1e-6).any():
             return "the tool would leave the workspace"
         for name, gaps in self._clearance.along(path, objects).items():
-            if gaps.min() < min(gaps[0] - 1e-6, _GAPS_M.get(name, _GAP_M)):
+            needed = _GAPS_M.get(name, _GAP_M)
+            if gaps.min() < min(gaps[0] - 1e-6, needed):
                 return f"the arm would come too close to {name}"
+            sideways = np.linalg.norm((tools - tools[0])[:, :2], axis=1).max()
+            if (
+                gaps[0] < needed
+                and name not in _GAPS_M
+                and sideways > 0.2 * (tools[-1, 2] - tools[0, 2]) + 1e-4
+            ):
+                return f"the arm is too close to {name} to go anywhere but up, so jog it clear"
         return None
 
     def close(self) -> None:
@@ -141,11 +150,15 @@ class Guard(AbstractContextManager["Guard"]):
                 self._under_way = False
                 driver.head_for(driver.joints(), JOINT_SPEED / 4)
 
-    def travel(self, goal: np.ndarray, pace: float) -> None:
-        """Go all the way to `goal`, and return once the arm stands still there."""
+    def travel(self, goal: np.ndarray, pace: float, check: Callable[[], object] = bool) -> None:
+        """Go all the way to `goal`, and return once the arm stands still there.
+
+        `check` is called before each step, and may raise to stop the arm.
+        """
         with self._driving():
             closest, progress_at = np.inf, time.monotonic()
             while (left := np.abs(goal - self.joints()).max()) > _ARRIVED_RAD:
+                check()
                 if objection := self.move(goal, pace=pace):
                     raise ArmFault(f"Stopped, because {objection}.")
                 if left < closest - _ARRIVED_RAD:

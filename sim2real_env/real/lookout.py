@@ -9,10 +9,12 @@ import numpy as np
 from sim2real_env.policies.policy import CONFIDENT, Policy
 from sim2real_env.real.feed import Frame
 from sim2real_env.render import Renderer
+from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
 from sim2real_env.translate.backdrop import exposure
 
 MAX_AGE_S = 0.5
+AGREEING_FRAMES = 3  # confident frames in a row before the arm may move
 _MAX_SHIFT = 1 / 250  # of the image's width
 _MIN_UNMOVED = 0.22  # of the corners; the arm and the objects may hide many
 _RECENT = 5  # estimates whose median is believed, so that one wrong frame moves nothing
@@ -58,8 +60,8 @@ class Landmarks:
 class Lookout:
     """Keeps the believed state: the demonstrator's (J,) joints, or the (K, 3) objects."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self._rig = policy, policy.rig
+    def __init__(self, policy: Policy, rig: Rig) -> None:
+        self._policy, self._rig = policy, rig
         self._landmarks = Landmarks(policy.estimator.backdrop)
         self._renderer = Renderer(self._rig, self._rig.camera.size_of_at_most(160 * 120))
         shape = (len(self._rig.objects), 3) if policy.task == "reach" else (1, len(self._rig.arm))
@@ -99,16 +101,16 @@ class Lookout:
         if self._fault is not None:
             return self._fault
         k = target or 0
-        if self._sure[k] or (target is not None and self._arm_hides(joints, k)):
+        known = len(self._recent[k]) >= AGREEING_FRAMES
+        if known and (self._sure[k] or (target is not None and self._arm_hides(joints, k))):
             return None
-        self._recent[k].clear()
+        if not self._sure[k]:
+            self._recent[k].clear()
         if target is None:
             return "the demonstrator's pose is not clear"
         return f"{self._rig.objects[k].name} is absent, or not seen clearly"
 
     def _arm_hides(self, joints: np.ndarray, k: int) -> bool:
-        if not self._recent[k]:  # it was already lost before the arm came by
-            return False
         poses = np.repeat(
             self._rig.poses(self._rig.states(joints[None], self._believed[None])), 2, 0
         )

@@ -34,6 +34,8 @@ def overlay(
         raise Sim2RealError("There is no screen to show the overlay on. Name a picture with --out.")
     state, renderer = rig.states(), Renderer(rig, rig.camera.size_of_at_most(1920 * 1080))
     if states is not None:
+        if not Path(str(camera)).is_file():
+            raise Sim2RealError("A state table needs one photo as the camera, to pick its row.")
         table = read_table(states, rig)
         state = table.states[table.rows_for([Path(str(camera)).name])]
     with ExitStack() as stack:

@@ -141,10 +141,11 @@ class Rig:
                     found.append(f"the mesh of {a.name!r} differs")
         return found
 
-    def check_matches(self, other: "Rig", what: str) -> None:
-        """Refuse to use `what`, which was made for this rig, with `other`."""
+    def adopt(self, other: "Rig", what: str) -> "Rig":
+        """`other` with this rig's surfaces. Refuses `what`, made for this rig, if they differ."""
         if found := self.differences(other):
             raise Sim2RealError(f"{what} was made for another rig. Here, {'; '.join(found)}.")
+        return other.with_surfaces([part.surface for part in self.parts])
 
     def to_tree(self) -> Tree:
         def fields(value: object) -> Tree:

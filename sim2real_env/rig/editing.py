@@ -65,7 +65,7 @@ def write_camera(source: Path, out: Path, values: Mapping[str, np.ndarray]) -> N
         spelt = _spelling(camera, key)
         camera[spelt] = _refilled(camera.get(spelt), value.round(8).tolist())
     if source.parent.resolve() != out.parent.resolve():
-        _repoint(document, source.parent, out.parent)
+        _repoint(document, source.parent, out.parent, set())
     text = io.StringIO()
     yaml.dump(document, text)
     with atomic(out) as partial:
@@ -91,10 +91,13 @@ def _refilled(old: Any, new: list[Any]) -> CommentedSeq:
     return old
 
 
-def _repoint(node: Any, old: Path, new: Path) -> None:
-    for key, value in node.items() if isinstance(node, dict) else ():
+def _repoint(node: Any, old: Path, new: Path, done: set[int]) -> None:
+    if id(node) in done:  # an alias of one that is already repointed
+        return
+    done.add(id(node))
+    for key, value in list(node.non_merged_items()) if isinstance(node, CommentedMap) else ():
         if str(key).lower() in ("mesh", "urdf") and isinstance(value, str):
             if not Path(value).expanduser().is_absolute():
                 node[key] = os.path.relpath((old / value).resolve(), new.resolve())
         else:
-            _repoint(value, old, new)
+            _repoint(value, old, new, done)

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from unicodedata import normalize
 
@@ -34,12 +35,15 @@ class StateTable:
         x, _, yaw = self.states.objects.T
         return bool((np.isnan(x) | np.isfinite(yaw)).all())
 
-    def rows_for(self, photos: Sequence[str]) -> np.ndarray:
-        """Each photo's row. Folders, letter case and, if unambiguous, suffixes may differ."""
+    @cached_property
+    def _rows(self) -> tuple[dict[str, int], dict[str, int]]:
         by_name = {_key(name): row for row, name in enumerate(self.photos)}
         by_stem = {_key(photo_stem(name)): row for row, name in enumerate(self.photos)}
-        if len(by_stem) < len(by_name):
-            by_stem = {}
+        return by_name, by_stem if len(by_stem) == len(by_name) else {}
+
+    def rows_for(self, photos: Sequence[str]) -> np.ndarray:
+        """Each photo's row. Folders, letter case and, if unambiguous, suffixes may differ."""
+        by_name, by_stem = self._rows
         rows = [by_name.get(_key(n), by_stem.get(_key(photo_stem(n)), -1)) for n in photos]
         if missing := [name for name, row in zip(photos, rows, strict=True) if row < 0]:
             raise Sim2RealError(

@@ -50,8 +50,7 @@ class Translator(ABC):
 
     def adopt(self, rig: Rig) -> Rig:
         """`rig` in this translator's UV layout, or an error that names how the two differ."""
-        self.rig.check_matches(rig, "The translator")
-        return rig.with_surfaces([part.surface for part in self.rig.parts])
+        return self.rig.adopt(rig, "The translator")
 
     def translate(self, scenes: np.ndarray) -> np.ndarray:
         """(N, H, W, 3) UVL scenes, or one, to uint8 RGB of the same shape."""
