@@ -120,9 +120,9 @@ class Run:
         """Train for `steps`, and return each loss's mean over a hundred equal stretches."""
         if steps < 1:
             raise Sim2RealError(f"The number of steps must be at least 1, not {steps}.")
+        start, curves = self._restore(name, job)  # first, because it replaces the groups
         groups = [group for each in job.optimisers for group in each.param_groups]
         rates = [group.setdefault("initial_lr", group["lr"]) for group in groups]
-        start, curves = self._restore(name, job)
         recent: list[torch.Tensor] = []
         saved_at, seed = time.monotonic(), self.seed_for(name)
         job.model.train()
@@ -164,6 +164,9 @@ class Run:
         for optimiser, state in zip(job.optimisers, saved["optimisers"], strict=True):
             tensors = {int(i): {k: torch.tensor(v) for k, v in s.items()} for i, s in state.items()}
             optimiser.load_state_dict(optimiser.state_dict() | {"state": tensors})
+            for weight, moments in optimiser.state.items():  # fused steps need matching layouts
+                alike = {key: value for key, value in moments.items() if value.ndim == 4}
+                moments.update({k: torch.empty_like(weight).copy_(v) for k, v in alike.items()})
         return saved["step"], defaultdict(list, saved["curves"])
 
     def _load(self, name: str) -> Tree | None:

@@ -54,5 +54,12 @@ def project(textures: Sequence[nn.Module] | nn.ModuleList, places: Tensor, which
     order = which.argsort()
     counts = torch.bincount(which, minlength=len(textures)).tolist()
     pieces = zip(textures, places[order].split(counts), strict=True)
-    values = torch.cat([texture(piece) for texture, piece in pieces if len(piece)])
+    # A CPU compiles and keeps a kernel for each new matrix size, so sizes are rounded up.
+    values = torch.cat(
+        [
+            texture(functional.pad(piece, (0, 0, 0, -len(piece) % 128)))[: len(piece)]
+            for texture, piece in pieces
+            if len(piece)
+        ]
+    )
     return torch.empty_like(values).index_copy(0, order, values)
