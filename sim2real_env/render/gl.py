@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import cv2
 import moderngl
 import numpy as np
 
@@ -165,6 +166,7 @@ class Target(Owner):
     ) -> None:
         super().__init__()
         self.size, self.tiles = size, tiles
+        self._staging: np.ndarray | None = None
         strip = (size[0], size[1] * tiles)
         with current() as context:
             self.textures = [
@@ -178,13 +180,22 @@ class Target(Owner):
             self.buffer.depth_mask = depth is True  # a borrowed depth buffer is only tested
 
     def read(self, attachment: int = 0, into: np.ndarray | None = None) -> np.ndarray:
-        """(tiles, H, W, C) pixels."""
-        texture = self.textures[attachment]
+        """(tiles, H, W, 4) pixels, or as many channels as `into` has. It may be a padded view."""
+        if self._staging is None:
+            dtype = np.uint8 if self.textures[0].dtype == "f1" else np.float32
+            self._staging = np.empty((self.tiles, self.size[1], self.size[0], 4), dtype)
+        pixels = np.empty_like(self._staging) if into is None else self._staging
+        # Drivers copy four channels quickly, and convert to three slowly.
+        self.buffer.read_into(
+            pixels, components=4, attachment=attachment, dtype=f"f{pixels.itemsize}"
+        )
         if into is None:
-            shape = (self.tiles, self.size[1], self.size[0], texture.components)
-            into = np.empty(shape, _NUMPY_TYPES[texture.dtype])
-        dtype = "f1" if into.dtype == np.uint8 else f"f{into.itemsize}"
-        self.buffer.read_into(into, components=into.shape[-1], attachment=attachment, dtype=dtype)
+            return pixels
+        if into.shape[-1] == 4:
+            into[...] = pixels
+        else:
+            for source, destination in zip(pixels, into, strict=True):
+                cv2.cvtColor(source, cv2.COLOR_RGBA2RGB, destination)
         return into
 
 

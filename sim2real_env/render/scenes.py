@@ -11,7 +11,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, merge
 from sim2real_env.rig import Camera, Rig, States
-from sim2real_env.rig.camera import Size, pad
+from sim2real_env.rig.camera import Size, view_in
 
 SOLID = moderngl.DEPTH_TEST | moderngl.CULL_FACE
 _MAX_STRIP_ROWS = 16_384
@@ -74,11 +74,12 @@ class Renderer:
         self, poses: Poses, channels: int, dtype: type, fill: Callable[[int, np.ndarray], Any]
     ) -> np.ndarray:
         """Call `fill(tiles, out)` on each strip of poses, and return all images, padded."""
-        images: np.ndarray = np.empty((len(poses), *self.camera.size[::-1], channels), dtype)
+        images: np.ndarray = np.zeros((len(poses), *self.size[::-1], channels), dtype)
+        view = images[:, *view_in(self.size, self.camera.size)]
         with gl.current():
             for rows in self.strips(poses):
-                fill(rows.stop - rows.start, images[rows])
-        return pad(images, self.size)
+                fill(rows.stop - rows.start, view[rows])
+        return images
 
     def strips(self, poses: Poses) -> Iterator[slice]:
         """Under `gl.current()`, upload each run of poses that one draw call takes."""
