@@ -20,21 +20,23 @@ class Keypoints(BaseFeaturesExtractor):
     """Where the target is in the image, and where the tool is.
 
     A network this small cannot learn a position through fully connected layers, so each object
-    gets a heatmap, and the target's is reduced to its mean.
+    gets a heatmap, and the target's is reduced to its mean. The usual image is subtracted first, or
+    the heatmaps settle on the background and never learn.
     """
 
     def __init__(self, space: gymnasium.spaces.Dict) -> None:
         super().__init__(space, features_dim=5)
+        self.register_buffer("usual", torch.zeros(space["image"].shape))
         layers: list[nn.Module] = []
-        for inputs, outputs, stride in ((3, 16, 2), (16, 32, 2), (32, 32, 1), (32, 32, 1)):
-            convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
-            layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU()]
-        self.heatmaps = nn.Sequential(*layers, nn.Conv2d(32, space["target"].shape[0], 1))
+        for inputs, kernel, stride, padding in ((3, 4, 4, 0), (24, 3, 1, 1), (24, 3, 1, 1)):
+            convolution = nn.Conv2d(inputs, 24, kernel, stride, padding, bias=False)
+            layers += [convolution, nn.BatchNorm2d(24), nn.ReLU()]
+        self.heatmaps = nn.Sequential(*layers, nn.Conv2d(24, space["target"].shape[0], 1))
 
     def forward(self, observation: dict[str, Tensor]) -> Tensor:
-        maps = self.heatmaps(observation["image"].contiguous(memory_format=torch.channels_last))
+        maps = self.heatmaps(observation["image"] - self.usual)
         chosen = torch.einsum("nkyx,nk->nyx", maps, observation["target"])
-        weights = (3 * chosen).flatten(1).softmax(1)
+        weights = chosen.flatten(1).softmax(1)
         axes = [torch.linspace(-4, 4, side, device=maps.device) for side in chosen.shape[1:]]
         tool = 10 * (observation["tool_position"] - maps.new_tensor([0.45, 0, 0.22]))
         return torch.cat([weights @ torch.cartesian_prod(*axes), tool], 1)
@@ -55,13 +57,15 @@ def clone(pairs: int, steps: int) -> PPO:
         seed=0,
     )
     policy = agent.policy.train()
+    usual = torch.from_numpy(dataset.observations["image"][:: 1 + pairs // 500]).median(0).values
+    policy.features_extractor.usual.copy_(usual.permute(2, 0, 1) / 255)
     optimiser = torch.optim.Adam(policy.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, 5e-3, total_steps=steps, pct_start=0.15
     )
     epochs = itertools.chain.from_iterable(itertools.repeat(DataLoader(dataset, 32, shuffle=True)))
     for step, (observation, action) in zip(range(steps), epochs, strict=False):
-        gain = 1 + 0.04 * torch.randn(len(action), 3, 1, 1)  # a camera's exposure drifts
+        gain = 1 + 0.02 * torch.randn(len(action), 3, 1, 1)  # a camera's exposure drifts
         observation["image"] = observation["image"].permute(0, 3, 1, 2) * gain
         observation = {key: value.to(policy.device) for key, value in observation.items()}
         predicted = policy.get_distribution(observation).mode()
@@ -91,7 +95,7 @@ def successes(agent: PPO, env: gymnasium.Env, episodes: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=24_000)
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=5000)
     parser.add_argument("--episodes", type=int, default=50)
     parser.add_argument("--standin", action="store_true")
     parser.add_argument("--out", help="where to save the agent")

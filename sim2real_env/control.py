@@ -50,6 +50,11 @@ class Controls:
             raise Sim2RealError("Reaching needs objects, and this rig has none.")
         self.rig, self.task = rig, task
         corners = np.vstack([rig.hover_points(rig.object_area), rig.arm.tool_pose(rig.home)[:3, 3]])
+        if task == "reach" and corners[-1, 2] < rig.hover_m:
+            raise Sim2RealError(
+                f"At home the tool is {corners[-1, 2]:.2f} m above the table, under the hover "
+                f"height of {rig.hover_m:.2f} m. Give robot.home_deg a pose above the objects."
+            )
         self.workspace = np.stack(
             [corners.min(0) - _WORKSPACE_MARGIN_M, corners.max(0) + _WORKSPACE_MARGIN_M]
         )
