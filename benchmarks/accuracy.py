@@ -15,6 +15,13 @@ import time
 from functools import partial
 from pathlib import Path
 
+import cv2
+import numpy as np
+
+import sim2real_env
+from sim2real_env.rig.camera import pose_distance
+from sim2real_env.rig.editing import write_camera
+
 DATA = Path(os.environ["SIM2REAL_DATA"]).resolve()
 WORK = Path(sys.argv[1])
 
@@ -97,7 +104,37 @@ def policy(name: str, *options: str, log: bool = True, first: int | None = None)
     score("states", name, make(f"{out}.csv", "predict", cloned, DATA / name / "val"))
 
 
+def calibration(name: str, masks: bool) -> None:
+    """Markerless pose, from a start 10 cm and 10° off in random directions."""
+    true = sim2real_env.load_rig(rig(name)).camera.camera_to_base
+    shift, turn = (v / np.linalg.norm(v) for v in np.random.default_rng(0).normal(size=(2, 3)))
+    pose = true.copy()
+    pose[:3, 3] += 0.1 * shift
+    pose[:3, :3] = cv2.Rodrigues(np.radians(10) * turn)[0] @ pose[:3, :3]
+    write_camera(rig(name), start := WORK / f"{name}-off.yaml", {"pose": pose})
+    options = [
+        "--states",
+        DATA / name / "train.csv",
+        *["--masks", DATA / name / "train_masks"] * masks,
+    ]
+    found = make(
+        f"{name}{'-masks' * masks}.yaml",
+        "calibrate",
+        "pose",
+        start,
+        DATA / name / "train",
+        *options,
+    )
+    metres, radians = pose_distance(true, sim2real_env.load_rig(found).camera.camera_to_base)
+    say(found.name, {"mm": 1000 * metres, "degrees": np.degrees(radians)})
+    states = ["--states", DATA / name / "val.csv"]
+    score("labels", name, make(f"{found.stem}.outlines", "render", found, *states, "--labels"))
+
+
 JOBS = {
+    "arm-calibration": partial(calibration, "arm", masks=False),
+    "real_xarm7-calibration": partial(calibration, "real_xarm7", masks=False),
+    "real_xarm7-masks": partial(calibration, "real_xarm7", masks=True),
     "labels": labels,
     **{f"{name}-frames": partial(frames, name) for name in ("arm", "real_xarm7", "real_panda")},
     **{f"objects-locate-{seed}": partial(locate, seed) for seed in range(5)},
