@@ -139,7 +139,7 @@ def latency() -> None:
         def camera(photos: list[np.ndarray] = photos, rng: np.random.Generator = rng) -> np.ndarray:
             time.sleep(1 / 30)
             return cv2.add(
-                photos[int(time.monotonic() / 1.2) % len(photos)], [int(rng.integers(4))] * 3 + [0]
+                photos[int(time.monotonic() / 1.2) % len(photos)], (int(rng.integers(4)),) * 4
             )
 
         with FakeController(policy.rig) as controller:
