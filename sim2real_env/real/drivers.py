@@ -6,6 +6,7 @@ import ipaddress
 import socket
 import time
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
@@ -72,6 +73,7 @@ class XArm:
     def __init__(self, address: str, rig: Rig | None = None) -> None:
         try:
             with contextlib.redirect_stdout(io.StringIO()):  # the SDK prints banners
+                from xarm.core.comm import socket_port
                 from xarm.wrapper import XArmAPI
         except ImportError:
             raise Sim2RealError(
@@ -85,7 +87,9 @@ class XArm:
             ) from None
         if rig is not None and "xarm" not in rig.model.lower():
             raise Sim2RealError(f"Only an xArm can be driven, and this rig's robot is {rig.model}.")
-        timeout = socket.getdefaulttimeout()
+        # Each time the SDK connects, from any of its threads, it sets the whole process's default
+        # time-out. It sets its own sockets' too, so it loses nothing by being kept from that.
+        socket_port.socket = SimpleNamespace(**vars(socket) | {"setdefaulttimeout": lambda _: None})
         try:
             with contextlib.redirect_stdout(io.StringIO()):
                 self._api: Any = XArmAPI(
@@ -99,8 +103,6 @@ class XArm:
             raise ArmFault(
                 f"No xArm answers at {address} ({error}). Check its power and network."
             ) from None
-        finally:
-            socket.setdefaulttimeout(timeout)  # which the SDK changes for the whole process
         self._started = False
         self._owners_limits: tuple[list[int], float, float] | None = None
         self.description = (
