@@ -1,5 +1,7 @@
 """The guard and the real SDK, judged from the controller's side."""
 
+import contextlib
+import signal
 import socket
 import time
 
@@ -127,6 +129,20 @@ def test_a_stop_that_cannot_be_confirmed_says_so(rig, controller, monkeypatch):
         guard.joints()
     time.sleep(0.6)
     assert controller.stands_still()  # because no command goes far
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+def test_a_signal_that_the_sdk_swallows_still_stops_the_arm(rig, controller, error):
+    number = signal.SIGINT if error is KeyboardInterrupt else signal.SIGTERM
+    default = signal.default_int_handler if error is KeyboardInterrupt else signal.SIG_DFL
+    before = signal.signal(number, default)
+    guard = Guard(Controls(rig, "reach"), controller.address)
+    with contextlib.suppress(error):
+        signal.raise_signal(number)
+    with pytest.raises(error):
+        guard.move(rig.home + 0.1)
+    assert (controller.state, controller.moves) == (4, [])
+    assert signal.signal(number, before) == default
 
 
 def test_the_wrong_arm_or_address_is_refused(write_rig, controller):

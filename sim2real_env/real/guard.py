@@ -2,7 +2,6 @@
 
 import atexit
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -99,9 +98,10 @@ class Guard(AbstractContextManager["Guard"]):
         )
         self._under_way = False
         atexit.register(self.stop)
-        self._handlers = _handle(
-            {n: _exit for n in _SIGNALS if signal.getsignal(n) == signal.SIG_DFL}
-        )
+        self._interruption: BaseException | None = None
+        defaults = (signal.SIG_DFL, signal.default_int_handler)
+        unclaimed = [n for n in (signal.SIGINT, *_SIGNALS) if signal.getsignal(n) in defaults]
+        self._handlers = _handle(dict.fromkeys(unclaimed, self._interrupt))
         with self._driving() as driver:
             arm = self._rig.arm
             tool = arm.tool_pose(driver.joints())[:3, 3]
@@ -139,6 +139,7 @@ class Guard(AbstractContextManager["Guard"]):
                 * 3
             )
             speed = min(JOINT_SPEED, TOOL_SPEED * min(travel, _STEP_RAD) / (tool_m + 1e-9))
+            self._reraise()
             self._under_way = True
             driver.head_for(path[-1], speed * float(np.clip(pace, 0.05, 1)))
             return None
@@ -183,19 +184,28 @@ class Guard(AbstractContextManager["Guard"]):
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    def _interrupt(self, number: int, _: object) -> None:
+        self._interruption = (
+            KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number)
+        )
+        self._reraise()
+
+    def _reraise(self) -> None:
+        """The SDK swallows any exception that is raised while it waits for a reply, even Ctrl-C."""
+        if self._interruption is not None:
+            raise self._interruption
+
     @contextmanager
     def _driving(self) -> Iterator[Driver]:
         if self._driver is None:
             raise ArmFault("The arm has been stopped. Start again to move it.")
         try:
+            self._reraise()
             yield self._driver
+            self._reraise()
         except BaseException:
             self.stop()
             raise
-
-
-def _exit(number: int, _: object) -> None:
-    sys.exit(128 + number)
 
 
 def _handle(handlers: dict[Any, Any]) -> dict[Any, Any]:
