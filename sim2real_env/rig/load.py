@@ -56,7 +56,7 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         )
     centre, size = np.array(spec.table.centre), np.array(spec.table.size)
     rig = Rig(
-        camera=camera_of(spec.camera),
+        camera=_camera(spec.camera),
         arm=arm,
         parts=(
             *(_part(link.name, link.frame, link.mesh, LINK_TOLERANCE_M) for link in links),
@@ -74,7 +74,7 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
     return rig
 
 
-def camera_of(spec: CameraSpec) -> Camera:
+def _camera(spec: CameraSpec) -> Camera:
     pose = np.array(spec.pose, float)
     left, _, right = np.linalg.svd(pose[:3, :3])
     pose[:3, :3] = left @ right  # undo the rounding of typed numbers

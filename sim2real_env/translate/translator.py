@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -130,16 +129,6 @@ class TextureTranslator(Translator):
                     frame[shown] = cv2.remap(texture, u, v, cv2.INTER_LINEAR)[shown]
             frames.append(frame)
         return np.stack(frames)
-
-    def swapped(self, first: str, second: str) -> "TextureTranslator":
-        """A copy in which two parts wear each other's texture."""
-        names = [part.name for part in self.rig.parts]
-        if not {first, second} <= set(names):
-            raise Sim2RealError(f"The parts are {', '.join(names)}.")
-        assert self.look.textures is not None
-        textures, pair = self.look.textures.copy(), [names.index(first), names.index(second)]
-        textures[pair] = textures[pair[::-1]]
-        return TextureTranslator(self.rig, replace(self.look, textures=textures), self.record)
 
     def _to_tree(self) -> Tree:
         return {"method": "texture", "look": vars(self.look) | {"lamp": vars(self.look.lamp)}}

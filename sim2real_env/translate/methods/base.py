@@ -79,6 +79,7 @@ class Method(Job):
         self._height = len(photos[0])
         self.generator = self.build_generator(settings, labels)
         self.model = accelerated(self.build().to(self.device))
+        self.optimisers = self._optimisers()
 
     @staticmethod
     @abstractmethod
@@ -105,21 +106,18 @@ class Method(Job):
         """The share of the full height that images have at this point of the schedule."""
         return 1.0
 
-    def adam(self, rate: float, groups: list[dict[str, Any]] | None = None) -> None:
-        """Make the generators' optimiser and the critics'. `groups` have rates of their own."""
-        groups, critics = groups or [], list(self.critics.parameters())
-        apart = {id(weight) for weight in critics} | {
-            id(w) for group in groups for w in group["params"]
-        }
-        rest = [
-            weight
-            for weight in self.model.parameters()
-            if id(weight) not in apart and weight.requires_grad
-        ]
-        self.optimisers = [
-            torch.optim.Adam(weights, rate, (0.5, 0.999), fused=True)
-            for weights in ([{"params": rest}, *groups], critics)
-        ]
+    @abstractmethod
+    def learning_rates(self) -> tuple[float, list[tuple[nn.Module, float]]]:
+        """The published rate, and the parts of the generator that have their own."""
+
+    def _optimisers(self) -> list[torch.optim.Optimizer]:
+        """The generators', then the critics'."""
+        (rate, special), factor = self.learning_rates(), self.settings.rate
+        groups = [{"params": list(part.parameters()), "lr": own * factor} for part, own in special]
+        apart = set(nn.ModuleList([self.critics, *(part for part, _ in special)]).parameters())
+        rest = [weight for weight in self.model.parameters() if weight not in apart]
+        sides: list[Any] = [[{"params": rest}, *groups], self.critics.parameters()]
+        return [torch.optim.Adam(side, rate * factor, (0.5, 0.999), fused=True) for side in sides]
 
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
         side = max(_MIN_CROP, round(self.crop_share * self._height)) // 4 * 4

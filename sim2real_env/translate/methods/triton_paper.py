@@ -1,8 +1,5 @@
 """TRITON as published: Burgert, Shang, Li and Ryoo, CoRL 2022."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -64,19 +61,8 @@ class TritonPaper(Method):
     batch, crop_share, published_steps = 5, 0.45, 200_000
     generator: Generator
 
-    def __init__(
-        self,
-        settings: Unpaired,
-        labels: int,
-        sources: Sequence[np.ndarray],
-        photos: Sequence[np.ndarray],
-    ) -> None:
-        super().__init__(settings, labels, sources, photos)
-        textures = {
-            "params": list(self.generator.textures.parameters()),
-            "lr": 1e-3 * settings.rate,
-        }
-        self.adam(1e-4 * settings.rate, [textures])
+    def learning_rates(self) -> tuple[float, list[tuple[nn.Module, float]]]:
+        return 1e-4, [(self.generator.textures, 1e-3)]
 
     @staticmethod
     def build_generator(settings: Unpaired, labels: int, frozen: bool = False) -> Generator:
