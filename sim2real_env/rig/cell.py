@@ -79,6 +79,9 @@ class Rig:
     table: np.ndarray  # (2, 2) lowest and highest x, y
     object_area: np.ndarray  # (2, 2) likewise, for the objects' origins
     hover_m: float  # how high above the table the tool stops over an object
+    # Only fitting reads these two, so they are not stored with a translator or policy.
+    other_cameras: dict[str, Camera] = field(default_factory=dict)
+    walls: np.ndarray = field(default_factory=lambda: np.empty((0, 3, 3)))  # three corners each
 
     @cached_property
     def objects(self) -> tuple[Part, ...]:
@@ -151,7 +154,8 @@ class Rig:
         def fields(value: object) -> Tree:
             return {name: getattr(value, name) for name in vars(type(value))["__match_args__"]}
 
-        return fields(self) | {
+        own = {k: v for k, v in fields(self).items() if k not in ("other_cameras", "walls")}
+        return own | {
             "camera": fields(self.camera),
             "arm": fields(self.arm),
             "parts": [fields(part) | {"source": fields(part.surface)} for part in self.parts],

@@ -69,6 +69,8 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         table=np.stack([centre - size / 2, centre + size / 2]).astype(float),
         object_area=np.array([spec.object_area.x, spec.object_area.y], float).T,
         hover_m=spec.hover_height or float(tallest + _HOVER_GAP_M),
+        other_cameras={name: _camera(given) for name, given in spec.other_cameras.items()},
+        walls=np.array(spec.walls, float).reshape(-1, 3, 3),
     )
     _check_view(rig)
     return rig
@@ -181,8 +183,11 @@ def _check_view(rig: Rig) -> None:
     poses = rig.poses(rig.states(np.stack([rig.home, rig.joint_range.mean(1)])))
     links = transform(poses[:, : len(rig.links)], np.array([link.centre for link in rig.links]))
     area = np.pad(np.linspace(rig.object_area[0], rig.object_area[1], 5), ((0, 0), (0, 1)))
-    if not rig.camera.sees(area if rig.objects else links).any():
-        raise Sim2RealError(
-            f"The camera does not see the {'object_area' if rig.objects else 'robot'}. camera.pose "
-            "must be camera-to-base (not its inverse), with x right, y down and z forward."
-        )
+    others = {f"other_cameras.{name}": camera for name, camera in rig.other_cameras.items()}
+    for key, camera in ({"camera": rig.camera} | others).items():
+        if not camera.sees(area if rig.objects else links).any():
+            raise Sim2RealError(
+                f"The camera does not see the {'object_area' if rig.objects else 'robot'}. "
+                f"{key}.pose must be camera-to-base (not its inverse), with x right, y down and z "
+                "forward."
+            )

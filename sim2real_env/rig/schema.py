@@ -189,11 +189,23 @@ class AreaSpec(Section):
     y: Annotated[tuple[Metres, Metres], AfterValidator(_in_order)] = (-0.25, 0.25)
 
 
+def _spans_an_area(corners: tuple[Row3, Row3, Row3]) -> tuple[Row3, Row3, Row3]:
+    if np.linalg.norm(np.cross(*np.diff(corners, axis=0))) < 1e-4:
+        raise ValueError("give three corners in a row of a rectangle; these lie on a line")
+    return corners
+
+
+Point = tuple[Metres, Metres, Metres]
+Rectangle = Annotated[tuple[Point, Point, Point], AfterValidator(_spans_an_area)]
+
+
 class RigSpec(Section):
     version: int = RIG_VERSION
     robot: RobotSpec = RobotSpec()
     camera: CameraSpec
+    other_cameras: dict[str, CameraSpec] = {}
     table: TableSpec = TableSpec()
+    walls: list[Rectangle] = Field([], max_length=64)
     objects: dict[str, ObjectSpec] = {}
     object_area: AreaSpec = AreaSpec()
     hover_height: Length | None = None
