@@ -43,6 +43,15 @@ class Mesh:
     def area(self) -> float:
         return float(np.linalg.norm(self.face_normals, axis=1).sum())
 
+    def welded(self) -> "Mesh":
+        """The same triangles, sharing their vertices where they meet. UVs are dropped."""
+        grid = np.round(
+            (self.vertices - self.bounds[0]) / np.ptp(self.bounds, axis=0).max() * 2**20
+        )
+        keys = grid.astype(np.int64) @ [1, 1 << 21, 1 << 42]
+        _, first, index = np.unique(keys, return_index=True, return_inverse=True)
+        return Mesh(self.vertices[first], index[self.faces])
+
     def moved(self, pose: np.ndarray) -> "Mesh":
         return replace(self, vertices=transform(pose, self.vertices))
 

@@ -4,28 +4,28 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.rig.decimation import MAX_FACES, decimate
 from sim2real_env.rig.meshes import Mesh
+from sim2real_env.rig.sides import visible_sides
 from sim2real_env.stored import fingerprint, load_tree, save_tree
 
 TEXTURE_SIZE = 256
-_RECIPE = 1  # part of the cache key: raise it when `_prepare` changes its output
+_RECIPE = 2  # part of the cache key: raise it when `_prepare` changes its output
 LINK_TOLERANCE_M = 1e-3
 OBJECT_TOLERANCE_M = 3e-4  # objects are located to a millimetre, and told apart by small lumps
-_SHADOW_TOLERANCE_M = 5e-3
+_SHADOW_COARSENESS = 4  # times the tolerance
 _MAX_EDGE_M = 0.06  # the lens bends vertices, so edges must be too short to show a curve
-_MAX_FACES = 20_000
 _CREASE_COS = np.cos(np.radians(50))
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """Triangles face outwards. An open mesh has both sides, so back faces can always be culled."""
+    """Triangles face outwards. One that shows from behind is there twice, so backs are culled."""
 
     vertices: np.ndarray  # (V, 3) float32
     normals: np.ndarray  # (V, 3) float32
@@ -86,61 +86,60 @@ def surface_of(mesh: Mesh, tolerance_m: float) -> Surface:
 
 
 def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
-    import trimesh
-    import xatlas
-
-    whole = trimesh.Trimesh(mesh.vertices, mesh.faces)
-    closed = whole.is_watertight
-    if mesh.uv is not None and _uv_is_usable(mesh):
-        shape = _face_outwards(trimesh.Trimesh(whole.vertices, whole.faces, process=False))
-        flipped = (shape.faces != whole.faces).any(1)
-        faces = np.where(flipped[:, None], mesh.faces[:, ::-1], mesh.faces)
-        # trimesh splits edges by their first three columns and carries the others along.
-        both, faces = _subdivide(np.hstack([mesh.vertices, mesh.uv * 1e-6]), faces)
-        vertices, uv = both[:, :3], both[:, 3:] * 1e6
-    else:
-        shape = _face_outwards(_decimate(whole, tolerance_m))
-        vertices, faces = _subdivide(shape.vertices, shape.faces)
-        atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
-        packing.resolution, packing.padding = TEXTURE_SIZE, 2
-        atlas.add_mesh(vertices * 1000, faces)  # xatlas drops triangles under a fixed area
-        atlas.generate(pack_options=packing)
-        source, faces, uv = atlas[0]
-        vertices = vertices[source]
-    corners = np.concatenate([vertices[faces], _corner_normals(vertices, faces), uv[faces]], -1)
-    if not closed:
-        corners = np.concatenate([corners, corners[:, ::-1] * [1, 1, 1, -1, -1, -1, 1, 1]])
+    shape = mesh if _uv_is_usable(mesh) else decimate(mesh, tolerance_m)
+    drawn, two_sided = _outside(_subdivided(shape))
+    drawn = _unwrapped(drawn) if drawn.uv is None else drawn
+    assert drawn.uv is not None
+    faces = np.concatenate([drawn.faces, drawn.faces[two_sided, ::-1]])
+    normals = _corner_normals(drawn.vertices, faces)
+    corners = np.concatenate([drawn.vertices[faces], normals, drawn.uv[faces]], -1)
     unique, index = np.unique(
         corners.reshape(-1, 8).round(6).astype(np.float32), axis=0, return_inverse=True
     )
-    shadow = _decimate(shape, _SHADOW_TOLERANCE_M)
+    shadow, two_sided = _outside(decimate(shape, _SHADOW_COARSENESS * tolerance_m))
     return Surface(
         unique[:, :3],
         unique[:, 3:6],
         unique[:, 6:],
         index.reshape(-1, 3).astype(np.int32),
-        np.array(shadow.vertices, np.float32),
-        np.array(shadow.faces, np.int32),
+        shadow.vertices.astype(np.float32),
+        np.concatenate([shadow.faces, shadow.faces[two_sided, ::-1]]).astype(np.int32),
     )
 
 
-def _subdivide(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _subdivided(mesh: Mesh) -> Mesh:
     import trimesh
 
-    longest = max(_MAX_EDGE_M, np.ptp(vertices[:, :3], axis=0).max() / 16)
-    return trimesh.remesh.subdivide_to_size(vertices, faces, longest, max_iter=20)[:2]
+    longest = max(_MAX_EDGE_M, np.ptp(mesh.bounds, axis=0).max() / 16)
+    # trimesh splits edges by their first three columns and carries the others along.
+    columns = mesh.vertices if mesh.uv is None else np.hstack([mesh.vertices, mesh.uv * 1e-6])
+    columns, faces = trimesh.remesh.subdivide_to_size(columns, mesh.faces, longest, max_iter=20)[:2]
+    return Mesh(columns[:, :3], faces, None if mesh.uv is None else columns[:, 3:] * 1e6)
 
 
-def _face_outwards(shape: Any) -> Any:
-    if shape.is_watertight or not shape.is_winding_consistent:
-        shape.fix_normals(multibody=True)
-    return shape
+def _outside(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
+    """The triangles that show, facing outwards, and which of them show from behind as well."""
+    front, back = visible_sides(mesh).T
+    faces = np.where(front[:, None], mesh.faces, mesh.faces[:, ::-1])
+    return replace(mesh, faces=faces[front | back]), (front & back)[front | back]
+
+
+def _unwrapped(mesh: Mesh) -> Mesh:
+    import xatlas
+
+    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
+    packing.resolution, packing.padding = TEXTURE_SIZE, 2
+    used, faces = np.unique(mesh.faces, return_inverse=True)
+    # In millimetres, because xatlas drops triangles under a fixed area.
+    atlas.add_mesh(mesh.vertices[used] * 1000, faces.reshape(-1, 3))
+    atlas.generate(pack_options=packing)
+    source, faces, uv = atlas[0]
+    return Mesh(mesh.vertices[used][source], faces, uv)
 
 
 def _uv_is_usable(mesh: Mesh) -> bool:
     """Inside the unit square, without overlap, and on a mesh light enough to draw as it is."""
-    assert mesh.uv is not None
-    if len(mesh.faces) > _MAX_FACES or not ((mesh.uv >= 0) & (mesh.uv <= 1)).all():
+    if mesh.uv is None or len(mesh.faces) > MAX_FACES or not (np.abs(mesh.uv - 0.5) <= 0.5).all():
         return False
     flat = Mesh(np.pad(mesh.uv, ((0, 0), (0, 1))), mesh.faces)
     covered = np.zeros((1024, 1024), np.uint8)
@@ -149,36 +148,6 @@ def _uv_is_usable(mesh: Mesh) -> bool:
     squashed = np.abs(flat.face_normals[:, 2]) < 1e-12
     lost = np.linalg.norm(mesh.face_normals[squashed], axis=1).sum() / mesh.area
     return bool(0.1 < flat.area <= covered.mean() * 1.01 and lost < 0.01)
-
-
-def _decimate(shape: Any, tolerance_m: float) -> Any:
-    """The fewest triangles tried that keep 95% of the surface within the tolerance."""
-    import fast_simplification
-    import trimesh
-
-    # The simplifier's thresholds are absolute; they suit a mesh about 30 units across.
-    units = 30 / shape.scale
-    tolerance = min(tolerance_m * units, 600 * tolerance_m)  # tighter on a tiny part
-    probes = trimesh.sample.sample_surface(shape, 400, seed=0)[0] * units
-
-    def simplified(source: Any, count: int, scale: float = 1) -> Any:
-        parts = fast_simplification.simplify(
-            source.vertices * scale, source.faces, target_count=count
-        )
-        return trimesh.Trimesh(*parts)
-
-    start = trimesh.Trimesh(shape.vertices * units, shape.faces, process=False)
-    if len(start.faces) > _MAX_FACES:
-        start = simplified(start, _MAX_FACES)
-    count = 60
-    while count < len(start.faces):
-        trial = simplified(start, count)
-        if len(trial.faces):
-            misses = trimesh.proximity.closest_point(trial, probes)[1]
-            if np.percentile(misses, 95) < tolerance:
-                return trial.apply_scale(1 / units)
-        count = int(max(count, len(trial.faces)) * 1.3)
-    return start.apply_scale(1 / units)
 
 
 def _corner_normals(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
