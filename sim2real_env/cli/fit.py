@@ -15,7 +15,8 @@ def fit(
         Path | None, Option(help="A folder of UVL scenes, in place of a rig.")
     ] = None,
     method: Annotated[
-        str | None, Option(help="self-pairing (the default) or triton-paper.")
+        str | None,
+        Option(help="self-pairing (the default), triton-paper, cyclegan, cut or casnet."),
     ] = None,
     width: Annotated[
         int | None, Option(min=4, max=256, help="Of an unpaired method's networks.")
@@ -27,6 +28,9 @@ def fit(
         float, Option(min=0, help="A factor on an unpaired method's learning rates.")
     ] = 1.0,
     ablation: Annotated[str, Option(help="no-consistency, no-texture or raster-texture.")] = "none",
+    backbone: Annotated[
+        str, Option(help="casnet's VGG: a Hugging Face name, or a folder.")
+    ] = "timm/vgg19.tv_in1k",
     steps: Steps = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -35,9 +39,11 @@ def fit(
     if len(inputs) != (1 if scenes else 2):
         raise BadParameter("give RIG PHOTOS, or --scenes DIR PHOTOS.")
     name = method or ("triton-paper" if scenes else "self-pairing")
-    unpaired = sim2real_env.Unpaired(name, width, height, rate, ablation)
+    unpaired = sim2real_env.Unpaired(name, width, height, rate, ablation, backbone)
     if name == "self-pairing" and unpaired != sim2real_env.Unpaired(name):
-        raise BadParameter("--width, --height, --rate and --ablation need an unpaired --method.")
+        raise BadParameter(
+            "--width, --height, --rate, --ablation and --backbone need an unpaired --method."
+        )
     translator = sim2real_env.fit(
         None if scenes else inputs[0],
         inputs[-1],

@@ -116,7 +116,7 @@ def _source(
         raise Sim2RealError(f"The look is translated, randomised or plain, not {look!r}.")
     backdrop = None
     if translator is not None:
-        backdrop = Translated(translator).backdrop
+        backdrop = translator.backdrop
     elif photos is not None:
         size = rig.camera.size_of_at_most(MAX_PIXELS)
         backdrop = median_backdrop(Photos.open(photos).load(rig.camera, size, most=61)[1])

@@ -1,14 +1,15 @@
 """The ways that training frames are painted: by a translator, plainly, or at random."""
 
-import colorsys
+import functools
 from abc import ABC, abstractmethod
 
 import numpy as np
 
-from sim2real_env.render import Lamp, Look, Painter, Renderer
+from sim2real_env.render import Lamp, Painter
+from sim2real_env.render.plain import plain_look, plain_palettes
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size
-from sim2real_env.translate import TextureTranslator, Translator
+from sim2real_env.translate import Translator
 
 
 class FrameSource(ABC):
@@ -23,26 +24,12 @@ class FrameSource(ABC):
 
 class Translated(FrameSource):
     def __init__(self, translator: Translator) -> None:
-        self._translator = translator
-        self._painters: dict[Size, Painter] = {}
-        self._renderers: dict[Size, Renderer] = {}
-        if isinstance(translator, TextureTranslator):
-            self.backdrop = translator.look.backdrop
-        else:
-            self.backdrop = translator.record["backdrop"]
+        self.backdrop, self._camera = translator.backdrop, functools.cache(translator.depth_camera)
 
     def paint(
         self, poses: np.ndarray, size: Size, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        translator = self._translator
-        if isinstance(translator, TextureTranslator):
-            if size not in self._painters:
-                self._painters[size] = Painter(translator.rig, translator.look, size)
-            return self._painters[size].with_depths(poses)
-        if size not in self._renderers:
-            self._renderers[size] = Renderer(translator.rig, size)
-        scenes = self._renderers[size].depths(poses)
-        return translator.translate(scenes[..., :3]), scenes
+        return self._camera(size)(poses)
 
 
 class Painted(FrameSource):
@@ -54,9 +41,7 @@ class Painted(FrameSource):
             np.full((size[1], size[0], 3), 128, np.uint8) if backdrop is None else backdrop
         )
         self._rig, self._random = rig, random
-        self._look = Look(
-            self.backdrop, Lamp.over(rig), np.outer([0.3, 0.3, 0, 0.3], np.ones(3)), 0.4
-        )
+        self._look = plain_look(rig, self.backdrop)
         self._painters: dict[Size, Painter] = {}
 
     def paint(
@@ -66,7 +51,7 @@ class Painted(FrameSource):
             self._painters[size] = Painter(self._rig, self._look, size)
         painter = self._painters[size]
         if not self._random:
-            return painter.with_depths(poses, np.tile(self._plain(), (len(poses), 1, 1, 1)))
+            return painter.with_depths(poses, plain_palettes(self._rig, len(poses)))
         drawn = []
         for pair in np.array_split(poses, max(1, len(poses) // 2)):
             lamp = Lamp.over(
@@ -78,14 +63,6 @@ class Painted(FrameSource):
             drawn.append(painter.with_depths(pair, self._palettes(len(pair), rng)))
         frames, scenes = zip(*drawn, strict=True)
         return np.concatenate(frames), np.concatenate(scenes)
-
-    def _plain(self) -> np.ndarray:
-        palette = np.zeros((len(self._rig.parts), 4, 4))
-        palette[:, 0, :3], palette[:, 1, 3], palette[:, 3] = 0.85, 2, [0.6, 0.35, 0.05, 0.05]
-        for k, part in enumerate(self._rig.objects):
-            hue = colorsys.hsv_to_rgb(k / len(self._rig.objects), 0.7, 0.85)
-            palette[len(self._rig.links) + k, 0, :3] = part.colour or hue
-        return palette
 
     def _palettes(self, count: int, rng: np.random.Generator) -> np.ndarray:
         shape, links = (count, len(self._rig.parts)), len(self._rig.links)

@@ -6,11 +6,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sim2real_env.translate.settings import Unpaired
+
 Norm = Callable[[int], nn.Module] | None
 
 
-def instance_norm(channels: int) -> nn.Module:
-    return nn.GroupNorm(channels, channels, affine=False)  # the same sum, with a faster kernel
+class InstanceNorm(nn.GroupNorm):
+    """torch's own has a wrong gradient for one channels-last image. A group norm is right, but
+    ten times slower in that layout, which is the one that convolutions are fastest in."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, channels, affine=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.contiguous()).contiguous(memory_format=torch.channels_last)
 
 
 def layer_norm(channels: int) -> nn.Module:
@@ -22,7 +31,7 @@ def conv(
     outputs: int,
     kernel: int,
     stride: int = 1,
-    norm: Norm = instance_norm,
+    norm: Norm = InstanceNorm,
     relu: bool = True,
 ) -> nn.Sequential:
     layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, padding_mode="reflect")
@@ -30,7 +39,7 @@ def conv(
 
 
 class ResidualBlock(nn.Module):
-    def __init__(self, width: int, norm: Norm = instance_norm) -> None:
+    def __init__(self, width: int, norm: Norm = InstanceNorm) -> None:
         super().__init__()
         self.layers = nn.Sequential(
             conv(width, width, 3, norm=norm), conv(width, width, 3, norm=norm, relu=False)
@@ -95,6 +104,29 @@ class Discriminator(nn.Module):
         return scores
 
 
-def scene_image(scenes: Tensor, labels: int) -> Tensor:
+def resnet_generator(settings: Unpaired) -> nn.Sequential:
+    """CycleGAN's and CUT's, with six residual blocks for small images and nine for large."""
+    width, blocks = settings.width or 64, 6 if (settings.height or 0) < 256 else 9
+    return nn.Sequential(*down(3, width, blocks), *up(3, width, 0, 3, InstanceNorm))
+
+
+def patch_gan(settings: Unpaired, norm: Norm = InstanceNorm) -> Discriminator:
+    return Discriminator(3, settings.width or 64, 4, norm=norm)
+
+
+def spectrally_normed(network: nn.Module) -> nn.Module:
+    for layer in list(network.modules()):
+        if isinstance(layer, nn.Conv2d):
+            nn.utils.parametrizations.spectral_norm(layer)
+    return network
+
+
+class SceneImage(nn.Module):
     """UVL with its label channel scaled into [0, 1]."""
-    return torch.cat([scenes[:, :2], scenes[:, 2:] / max(labels - 1, 1)], 1)
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        self.highest = max(labels - 1, 1)
+
+    def forward(self, scenes: Tensor) -> Tensor:
+        return torch.cat([scenes[:, :2], scenes[:, 2:] / self.highest], 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
-from sim2real_env.render import Lamp, Look, Painter, Renderer
+from sim2real_env.render import Lamp, Look, Painter
 from sim2real_env.render.scenes import Poses
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size, pad, resize, view_in
@@ -17,6 +17,9 @@ from sim2real_env.translate.scene_files import relabelled
 
 FakeCamera = Callable[[Poses], np.ndarray]
 """States or poses to (N, H, W, 3) uint8 RGB frames."""
+
+DepthCamera = Callable[[Poses], tuple[np.ndarray, np.ndarray]]
+"""The same, and the (N, H, W, 4) scenes with depth that the frames were made from."""
 
 
 class Translator(ABC):
@@ -62,10 +65,18 @@ class Translator(ABC):
             batch = batch[:, *view_in(size, self._rig.camera.size_within(size))]
         return pad(self._translate(batch), size).reshape(scenes.shape)
 
+    @property
+    @abstractmethod
+    def backdrop(self) -> np.ndarray:
+        """The camera's view without what moves, as (h, w, 3) uint8."""
+
     def camera(self, size: Size | None = None) -> FakeCamera:
         """Fake photos straight from states, by default at the size of the rig's camera."""
-        renderer = Renderer(self.rig, size)
-        return lambda poses: self.translate(renderer.scenes(poses))
+        both = self.depth_camera(size or self.rig.camera.size)
+        return lambda poses: both(poses)[0]
+
+    @abstractmethod
+    def depth_camera(self, size: Size) -> DepthCamera: ...
 
     def still_camera(self, size: Size | None = None) -> FakeCamera:
         """Like `camera`, with the best picture that more time can buy."""
@@ -94,8 +105,15 @@ class TextureTranslator(Translator):
         """The size of the photos that it was fitted on. It has no finer detail than that."""
         return self.look.backdrop.shape[1], self.look.backdrop.shape[0]
 
+    @property
+    def backdrop(self) -> np.ndarray:
+        return self.look.backdrop
+
     def camera(self, size: Size | None = None) -> FakeCamera:
         return self._camera(size, Painter.__call__)
+
+    def depth_camera(self, size: Size) -> DepthCamera:
+        return Painter(self.rig, self.look, size).with_depths
 
     def still_camera(self, size: Size | None = None) -> FakeCamera:
         return self._camera(size, Painter.smooth)

@@ -9,9 +9,11 @@ from torch import nn
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.photos import Photos
-from sim2real_env.render import Renderer
+from sim2real_env.render import Painter, Renderer
+from sim2real_env.render.plain import plain_look, plain_palettes
+from sim2real_env.render.scenes import Poses
 from sim2real_env.rig import Rig
-from sim2real_env.rig.camera import resize
+from sim2real_env.rig.camera import Size, pad, resize, view_in
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, best_device, load_weights, seeded, weights_of
@@ -20,12 +22,13 @@ from sim2real_env.translate.methods import METHODS
 from sim2real_env.translate.methods.base import at_height, run_generator
 from sim2real_env.translate.scene_files import label_values, list_scenes, read_scene, relabelled
 from sim2real_env.translate.settings import Ablation, Unpaired
-from sim2real_env.translate.translator import Translator
+from sim2real_env.translate.translator import DepthCamera, Translator
 
 _CPU_WIDTH, _CPU_HEIGHT, _CPU_STEPS = 16, 120, 2000
-_GPU_WIDTH, _GPU_HEIGHT = 64, 576
+_GPU_HEIGHT = 576
 _SCENES = 2000
 _PIXELS_IN_ALL = 40_000_000  # of scenes, and of photos
+_PIXELS_AT_ONCE = 100_000
 
 
 def _with_backdrop(scenes: np.ndarray) -> np.ndarray:
@@ -38,6 +41,11 @@ def _with_backdrop(scenes: np.ndarray) -> np.ndarray:
         ]
     )
     return np.where(scenes[..., 2:] == 0, grid.astype(np.float32), scenes)
+
+
+def _plain_camera(rig: Rig, backdrop: np.ndarray, size: Size) -> DepthCamera:
+    painter = Painter(rig, plain_look(rig, backdrop), size)
+    return lambda poses: painter.with_depths(poses, plain_palettes(rig, len(poses)))
 
 
 class NetworkTranslator(Translator):
@@ -58,6 +66,8 @@ class NetworkTranslator(Translator):
 
     @classmethod
     def from_tree(cls, rig: Rig | None, tree: Tree) -> "NetworkTranslator":
+        if tree["method"] not in METHODS:
+            raise Sim2RealError(f"The method {tree['method']!r} needs a newer sim2real-env.")
         settings, labels = Unpaired(**tree["settings"]), tree["labels"]
         generator = seeded(
             0, lambda: METHODS[settings.name].build_generator(settings, len(labels), frozen=True)
@@ -65,12 +75,42 @@ class NetworkTranslator(Translator):
         load_weights(generator, tree["weights"])
         return cls(rig, settings, labels, generator.to(best_device()), tree["record"])
 
+    @property
+    def backdrop(self) -> np.ndarray:
+        return self.record["backdrop"]
+
+    def depth_camera(self, size: Size) -> DepthCamera:
+        renderer, rig = Renderer(self.rig, size), self.rig
+        plain = _plain_camera(rig, self.backdrop, size) if self._reads_renders else None
+        view = view_in(size, rig.camera.size_within(size))
+
+        def both(poses: Poses) -> tuple[np.ndarray, np.ndarray]:
+            if plain is None:
+                scenes = renderer.depths(poses)
+                return pad(self._translate(scenes[:, *view, :3]), size), scenes
+            renders, scenes = plain(poses)
+            return pad(self._generate(renders[:, *view] / np.float32(255)), size), scenes
+
+        return both
+
+    @property
+    def _reads_renders(self) -> bool:
+        return METHODS[self.settings.name].reads_renders
+
     def _translate(self, scenes: np.ndarray) -> np.ndarray:
-        """The generator runs at the height that it was trained at, whatever the scenes' is."""
-        height, size = self.settings.height or scenes.shape[1], scenes.shape[2:0:-1]
-        sources = np.stack([at_height(scene, height, exact=True) for scene in scenes])
-        sources = _with_backdrop(sources) if self.has_rig else sources
-        chunks = np.array_split(sources, -(-sources[..., 0].size // 500_000))
+        """UVL alone says nothing of light, so a method that reads renders gets unlit ones."""
+        if not self._reads_renders:
+            return self._generate(scenes)
+        labels, colours = scenes[..., 2].astype(int), plain_palettes(self.rig, 1)[0, :, 0, :3]
+        behind = resize(self.backdrop, (scenes.shape[2], scenes.shape[1])) / 255
+        return self._generate(np.where(labels[..., None], colours[labels - 1], behind).astype("f4"))
+
+    def _generate(self, sources: np.ndarray) -> np.ndarray:
+        """The generator runs at the height that it was trained at, whatever the sources' is."""
+        height, size = self.settings.height or sources.shape[1], sources.shape[2:0:-1]
+        sources = np.stack([at_height(s, height, exact=not self._reads_renders) for s in sources])
+        sources = _with_backdrop(sources) if self.has_rig and not self._reads_renders else sources
+        chunks = np.array_split(sources, -(-sources[..., 0].size // _PIXELS_AT_ONCE))
         return np.stack(
             [resize(f, size) for c in chunks if len(c) for f in run_generator(self._generator, c)]
         )
@@ -103,12 +143,16 @@ def fit_unpaired(
         )
     kind, on_gpu = METHODS[settings.name], best_device().type == "cuda"
     rig = world if isinstance(world, Rig) else None
+    if kind.reads_renders and rig is None:
+        raise Sim2RealError(f"{settings.name} reads lit renders, so it needs a rig, not scenes.")
+    if settings.ablation != "none" and settings.name != "triton-paper":
+        raise Sim2RealError(f"The ablations are of triton-paper, not of {settings.name}.")
     full = rig.camera.size[1] if rig else len(read_scene(list_scenes(Path(str(world)))[0]))
     height = max(64, settings.height or min(full, _GPU_HEIGHT if on_gpu else _CPU_HEIGHT))
     settings = replace(
-        settings, height=height, width=settings.width or (_GPU_WIDTH if on_gpu else _CPU_WIDTH)
+        settings, height=height, width=settings.width or (kind.gpu_width if on_gpu else _CPU_WIDTH)
     )
-    steps = (kind.published_steps if on_gpu else _CPU_STEPS) if steps is None else steps
+    steps = (kind.gpu_steps if on_gpu else _CPU_STEPS) if steps is None else steps
     most, record = _PIXELS_IN_ALL * 3 // (4 * height**2), Tree()
     if isinstance(world, Rig):
         size, rng = world.camera.size_within((100 * height, height)), np.random.default_rng(seed)
@@ -116,12 +160,14 @@ def fit_unpaired(
         count = min(_SCENES, most)
         joints = None if world.parked else sample_joints(world, count, rng)
         states = world.states(joints, sample_objects(world, count, rng))
-        renderer = Renderer(world, size)
-        scenes = [_with_backdrop(renderer.scenes(states[i])[0]) for i in range(count)]
-        labels, record["backdrop"] = (
-            np.arange(len(world.parts) + 1),
-            median_backdrop(np.stack(photos)),
-        )
+        labels = np.arange(len(world.parts) + 1)
+        record["backdrop"] = median_backdrop(np.stack(photos))
+        if kind.reads_renders:
+            plain = _plain_camera(world, record["backdrop"], size)
+            scenes = [plain(states[i])[0][0] / np.float32(255) for i in range(count)]
+        else:
+            renderer = Renderer(world, size)
+            scenes = [_with_backdrop(renderer.scenes(states[i])[0]) for i in range(count)]
     else:
         photos = [
             at_height(photo, height, False)

@@ -12,10 +12,14 @@ from torch import Tensor, nn
 from sim2real_env.photos import contact_sheet
 from sim2real_env.rig.camera import resize
 from sim2real_env.training import Job, best_device, descend, half_precision
+from sim2real_env.translate.losses import least_squares_gan
 from sim2real_env.translate.networks import ResidualBlock
 from sim2real_env.translate.settings import Unpaired
 
 _MIN_CROP = 64  # the least that three scales of discriminator can halve
+
+Judged = list[tuple[Tensor, Tensor]]
+"""Each critic's real and fake images."""
 
 
 def at_height(image: np.ndarray, height: int, exact: bool) -> np.ndarray:
@@ -58,11 +62,13 @@ def accelerated(model: Any) -> nn.Module:
 
 
 class Method(Job):
-    """A source is (H, W, 3) float32: u, v and a label counted from 0."""
+    """A source is (H, W, 3) float32: u, v and a label counted from 0, or else RGB in [0, 1]."""
 
     batch: ClassVar[int]
     crop_share: ClassVar[float] = 1.0  # a crop's side over the full height
-    published_steps: ClassVar[int]
+    reads_renders: ClassVar[bool] = False  # plainly lit ones, in place of scenes
+    gpu_width: ClassVar[int] = 64
+    gpu_steps: ClassVar[int] = 200_000
 
     generator: nn.Module
     critics: nn.ModuleList
@@ -75,7 +81,8 @@ class Method(Job):
         photos: Sequence[np.ndarray],
     ) -> None:
         self.settings, self.labels, self.device = settings, labels, best_device()
-        self._sets, self._resized = (sources, photos), dict[tuple[int, int], np.ndarray]()
+        self.photos, self._sets = photos, (sources, photos)
+        self._resized = dict[tuple[int, int], np.ndarray]()
         self._height = len(photos[0])
         self.generator = self.build_generator(settings, labels)
         self.model = accelerated(self.build().to(self.device))
@@ -91,13 +98,14 @@ class Method(Job):
         """Set `critics`, and return every network that learns."""
 
     @abstractmethod
-    def losses(
-        self, sources: Tensor, photos: Tensor
-    ) -> tuple[dict[str, Tensor], list[tuple[Tensor, Tensor]]]:
-        """The generators' weighted losses, and each critic's real and fake images."""
+    def losses(self, sources: Tensor, photos: Tensor) -> tuple[dict[str, Tensor], Judged]:
+        """The generators' weighted losses, and what the critics learn from."""
 
-    @abstractmethod
-    def critic_loss(self, real: list[Tensor], fake: list[Tensor]) -> Tensor: ...
+    def critic_loss(self, real: list[Tensor], fake: list[Tensor]) -> Tensor:
+        return least_squares_gan(real, True) + least_squares_gan(fake, False)
+
+    def rate(self, progress: float) -> float:
+        return min(1.0, 2 * (1 - progress))
 
     def frozen(self) -> nn.Module:
         return self.generator

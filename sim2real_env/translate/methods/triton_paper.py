@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from sim2real_env.translate.losses import least_squares_gan, omega, unprojection_consistency
-from sim2real_env.translate.methods.base import Method
-from sim2real_env.translate.networks import Discriminator, conv, down, layer_norm, scene_image, up
+from sim2real_env.translate.methods.base import Judged, Method
+from sim2real_env.translate.networks import Discriminator, SceneImage, conv, down, layer_norm, up
 from sim2real_env.translate.settings import Unpaired
 from sim2real_env.translate.textures import NeuralTexture, RasterTexture, project
 
@@ -30,7 +30,7 @@ class Generator(nn.Module):
 
     def __init__(self, settings: Unpaired, labels: int, baked: bool) -> None:
         super().__init__()
-        width, self.labels = settings.width or 64, labels
+        width, self.as_image = settings.width or 64, SceneImage(labels)
 
         def texture() -> nn.Module:
             if baked or settings.ablation == "raster-texture":
@@ -46,19 +46,19 @@ class Generator(nn.Module):
     def dressed(self, scenes: Tensor) -> Tensor:
         """The projection, then the scene."""
         if not self.textures:
-            return scene_image(scenes, self.labels)
+            return self.as_image(scenes)
         uvl = _pixels(scenes)
         colours = project(self.textures, uvl[:, :2], uvl[:, 2].long()).view(
             len(scenes), *scenes.shape[2:], 3
         )
-        return torch.cat([colours.permute(0, 3, 1, 2), scene_image(scenes, self.labels)], 1)
+        return torch.cat([colours.permute(0, 3, 1, 2), self.as_image(scenes)], 1)
 
     def forward(self, scenes: Tensor) -> Tensor:
         return self.decoder(self.encoder(self.dressed(scenes)))
 
 
 class TritonPaper(Method):
-    batch, crop_share, published_steps = 5, 0.45, 200_000
+    batch, crop_share = 5, 0.45
     generator: Generator
 
     def learning_rates(self) -> tuple[float, list[tuple[nn.Module, float]]]:
@@ -82,9 +82,7 @@ class TritonPaper(Method):
     def height_at(self, progress: float) -> float:
         return (0.57, 0.74, 1.0, 1.0)[int(4 * progress)]
 
-    def losses(
-        self, sources: Tensor, photos: Tensor
-    ) -> tuple[dict[str, Tensor], list[tuple[Tensor, Tensor]]]:
+    def losses(self, sources: Tensor, photos: Tensor) -> tuple[dict[str, Tensor], Judged]:
         encode_a, decode_b = self.generator.encoder, self.generator.decoder
         encode_b, decode_a = self._photo_encoder, self._scene_decoder
 
@@ -117,9 +115,6 @@ class TritonPaper(Method):
             )
             losses["realism"] = 2 * omega(a[:, :3], fake_b)
         return losses, [(a, fake_a), (b, fake_b)]
-
-    def critic_loss(self, real: list[Tensor], fake: list[Tensor]) -> Tensor:
-        return least_squares_gan(real, True) + least_squares_gan(fake, False)
 
     @torch.no_grad()
     def frozen(self) -> Generator:
