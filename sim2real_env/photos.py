@@ -1,6 +1,7 @@
 """Reading photos, from a folder or a video, and writing pictures."""
 
 import itertools
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageOps
 
 from sim2real_env.errors import Sim2RealError
@@ -19,6 +21,9 @@ MAX_PIXELS = 80_000_000
 PHOTO_SUFFIXES = frozenset(
     [".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif"]
 )
+
+_log = logging.getLogger(__name__)
+pillow_heif.register_heif_opener()
 
 
 def list_photos(folder: PathLike, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> list[Path]:
@@ -37,21 +42,21 @@ def list_photos(folder: PathLike, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> 
 
 def read_photo(path: PathLike, at_least: Size | None = None) -> np.ndarray:
     """An upright (H, W, 3) uint8 RGB image. A large JPEG may be decoded at a smaller scale."""
-    if Path(path).suffix.lower() in (".heic", ".heif"):
-        import pillow_heif
-
-        pillow_heif.register_heif_opener()
     try:
         with Image.open(path) as file:
             if file.width * file.height > MAX_PIXELS:
-                raise Sim2RealError(f"{path} is over the limit of {MAX_PIXELS:,} pixels.")
+                raise Image.DecompressionBombError
+            if file.mode == "F":
+                raise Sim2RealError(f"{path} has floating-point pixels. Save it with 8 or 16 bits.")
             if at_least is not None:
                 file.draft(None, (2 * max(at_least),) * 2)
             image = ImageOps.exif_transpose(file)
             if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
                 image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
             return np.array(image.convert("RGB"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError:
+        raise Sim2RealError(f"{path} is over the limit of {MAX_PIXELS:,} pixels.") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise Sim2RealError(f"Cannot read the photo {path}: {error}") from None
 
 
@@ -86,14 +91,19 @@ class Photos:
         if self.files is not None:
             yield from ((file.name, read_photo(file, at_least)) for file in self.files)
             return
-        video = cv2.VideoCapture(str(self.path))
+        video, reached_s = cv2.VideoCapture(str(self.path)), 0.0
         try:
             for index in itertools.count():
                 found, frame = video.read()
                 if not found:
-                    return
+                    break
+                reached_s = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 if self.kept_frames is None or index in self.kept_frames:
                     yield f"{index:06d}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+            # Only a warning: the frames so far are sound, and some formats only estimate a length.
+            frames = max(index, reached_s * (self.frames_per_second or 0) + 1)
+            if frames < 0.9 * video.get(cv2.CAP_PROP_FRAME_COUNT):
+                _log.warning("%s seems cut short: only %d frames can be read.", self.path, index)
         finally:
             video.release()
 

@@ -106,6 +106,37 @@ def test_a_wide_or_truncated_photo_is_named(rig, tmp_path):
         read_photo(tmp_path / "cut.jpg")
 
 
+def test_a_video_that_is_cut_short_is_named(tmp_path, caplog):
+    path = tmp_path / "v.avi"
+    film = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
+    for frame in np.random.default_rng(0).integers(0, 256, (20, 48, 64, 3), np.uint8):
+        film.write(frame)
+    film.release()
+    assert (len(list(Photos.open(path).raw())), caplog.text) == (20, "")
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert 0 < len(list(Photos.open(path).raw())) < 12
+    assert "v.avi seems cut short" in caplog.text
+
+
+def test_a_photo_is_read_by_its_content_and_floats_are_refused(tmp_path):
+    Image.new("RGB", (64, 48), (200, 30, 30)).save(tmp_path / "phone.jpg", "HEIF")
+    np.testing.assert_allclose(read_photo(tmp_path / "phone.jpg")[9, 9], [200, 30, 30], atol=6)
+    Image.new("F", (64, 48), 0.5).save(tmp_path / "depth.tif")
+    with pytest.raises(Sim2RealError, match=r"depth\.tif has floating-point"):
+        read_photo(tmp_path / "depth.tif")
+
+
+def test_too_many_photos_or_pixels_are_refused_before_decoding(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim2real_env.photos.MAX_PHOTOS", 2)
+    monkeypatch.setattr("sim2real_env.photos.MAX_PIXELS", 320 * 239)
+    for name in "abc":
+        (tmp_path / f"{name}.jpg").write_bytes((REACH / "val/000.jpg").read_bytes()[:2000])
+    with pytest.raises(Sim2RealError, match="has 3 photos; the limit is 2"):
+        Photos.open(tmp_path)
+    with pytest.raises(Sim2RealError, match=r"a\.jpg is over the limit"):
+        read_photo(tmp_path / "a.jpg")
+
+
 def test_scenes_read_alike_at_every_depth(tmp_path):
     scene = np.random.default_rng(0).integers(0, 256, (8, 9, 3)).astype(np.uint8)
     scene[..., 2] = np.array([0, 37, 255])[scene[..., 2] % 3]
