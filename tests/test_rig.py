@@ -6,7 +6,9 @@ import pytest
 import trimesh
 
 from sim2real_env import Renderer, Sim2RealError, init_rig, load_rig
-from sim2real_env.rig.meshes import Mesh
+from sim2real_env.control import Controls, towards
+from sim2real_env.real.clearance import Clearance
+from sim2real_env.rig.meshes import Mesh, read_mesh
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.rig.surface import surface_of
 from sim2real_env.rig.urdf import BUILT_IN
@@ -124,6 +126,36 @@ def test_meshes_as_people_save_them_draw_alike(write_rig, tmp_path, kind):
     assert (clean ^ other).sum() <= 4
 
 
+def test_parts_materials_units_and_stray_vertices_leave_the_shape_alone(tmp_path):
+    cube = trimesh.creation.box([0.05] * 3)
+    scene = trimesh.Scene(cube)
+    scene.add_geometry(cube, transform=trimesh.transformations.translation_matrix([0, 0, 0.05]))
+    scene.export(tmp_path / "parts.glb")
+    both = scene.to_mesh()
+    head, *faces = both.export(file_type="obj").split("\nf ")
+    (tmp_path / "paints.obj").write_text(
+        f"mtllib gone.mtl\n{head}" + "".join(f"\nusemtl {f[0]}\nf {f}" for f in faces)
+    )
+    stray = trimesh.Trimesh([*both.vertices, [1, 1, -1]], both.faces, process=False)
+    stray.export(tmp_path / "stray.ply")
+    dae = both.copy().apply_scale(100).export(file_type="dae").decode()
+    (tmp_path / "cm.dae").write_text(dae.replace("<up_", '<unit name="cm" meter="0.01"/><up_'))
+    for name in ("parts.glb", "paints.obj", "stray.ply", "cm.dae"):
+        mesh = read_mesh(tmp_path / name)
+        np.testing.assert_allclose(mesh.bounds, both.bounds, atol=1e-6, err_msg=name)
+        assert mesh.area == pytest.approx(both.area, rel=1e-4)
+
+
+def test_too_many_triangles_are_refused_and_an_stl_is_not_even_read(tmp_path, monkeypatch):
+    for name in ("a.ply", "a.stl"):
+        trimesh.creation.box().export(tmp_path / name)
+    monkeypatch.setattr("sim2real_env.rig.meshes.MAX_TRIANGLES", 11)
+    for name in ("a.ply", "a.stl"):
+        with pytest.raises(Sim2RealError, match=f"{name} has 12 triangles; the limit is 11"):
+            read_mesh(tmp_path / name)
+        monkeypatch.setattr(trimesh, "load_scene", None)
+
+
 def test_usable_uvs_are_kept_and_overlapping_ones_are_not():
     square = Mesh(
         np.array([[0, 0, 0], [0.04, 0, 0], [0.04, 0.04, 0], [0, 0.04, 0]]),
@@ -165,6 +197,16 @@ def test_layouts_keep_objects_apart(rig):
         ("objects: {a: {box: [0.1, 0.1, 0.1]}}\nhover_height: 0.05", "must clear"),
         ("version: 2", "newer release"),
         ("camera: {}", "not valid YAML"),
+        ("robot:\n\tmodel: panda", r"line 7, '\\tmodel"),
+        ("robot: panda", "robot: give keys under it, such as 'model'"),
+        ("robot: {tip: [0, 0, 0]}", "cannot be all zeros"),
+        ("robot: {urdf: toy.urdf, fixed_joints: {a: 40}}", "'a' goes from 0 to 0.05 metres"),
+        ("objects: {a: {box: [0.1, 0.1, 0.1], rpy_deg: [1.5708, 0, 0]}}", "looks like radians"),
+        pytest.param(
+            f"objects: { {n: {'mesh': 'unread.stl'} for n in range(248)} }",
+            "256 links and objects are over the limit",
+            id="labels",
+        ),
     ],
 )
 def test_a_bad_rig_names_its_fault(write_rig, toy, text, message):
@@ -184,15 +226,51 @@ def test_a_bad_camera_names_its_fault(write_rig, pose, message):
         load_rig(write_rig(camera=CAMERA.partition("pose:")[0] + f"pose: {pose}"))
 
 
-def test_an_unexpanded_xacro_is_named(write_rig, tmp_path):
-    (tmp_path / "arm.urdf").write_text(URDF.replace("0.06", "${radius}"))
-    with pytest.raises(Sim2RealError, match="unexpanded xacro"):
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.06", "${radius}", "unexpanded xacro"),
+        ("package://toy", "$(find toy)", "unexpanded xacro"),
+        ("</robot>", "<xacro:hand/></robot>", "unexpanded xacro"),
+        ("mast.stl", "gone.stl", "gone.stl, which is in none of the folders"),
+        ("</robot>", "", "Cannot read the URDF"),
+        ('<parent link="mast"', '<parent link="mst"', "'mst', which is not a link"),
+        ('<child link="left"', '<child link="right"', "no joint connects foot and left"),
+        ("continuous", "revolut", "unknown type 'revolut'"),
+        ('xyz="0 0 1"', 'xyz="0 0 0"', "axis of no length"),
+        ("0.1 0 0.4", "100 0 400", "cannot be metres"),
+        ('upper="0.3"', 'upper="0"', "limits of 'slide' leave it no travel"),
+        ('mimic joint="a"', 'mimic joint="b"', "not a held joint"),
+    ],
+)
+def test_a_bad_urdf_names_its_fault(write_rig, toy, tmp_path, old, new, message):
+    (tmp_path / "arm.urdf").write_text(URDF.replace(old, new))
+    with pytest.raises(Sim2RealError, match=rf"(?=.*arm\.urdf).*{message}"):
         load_rig(write_rig("robot: {urdf: arm.urdf}"))
+
+
+def test_specks_and_collision_margins_are_not_drawn(write_rig, toy, tmp_path):
+    margin = """<link name="margin"><collision><geometry><sphere radius="0.2"/></geometry>
+    </collision></link><!-- <xacro:unused/> -->
+    <joint name="m" type="fixed"><parent link="mast"/><child link="margin"/></joint></robot>"""
+    text = URDF.replace('sphere radius="0.02"', 'box size="0 0 0"').replace("</robot>", margin)
+    for urdf, more in ((text, []), (text.replace("visual", "collision"), ["margin"])):
+        (tmp_path / "toy.urdf").write_text(urdf)
+        parts = load_rig(write_rig("robot: {urdf: toy.urdf}")).parts
+        assert [part.name for part in parts] == ["foot", "mast", "boom", *more]
+
+
+def test_packages_are_found_where_ros_installs_them(write_rig, toy, tmp_path, monkeypatch):
+    (tmp_path / "ros/share/toy").mkdir(parents=True)
+    (tmp_path / "meshes").rename(tmp_path / "ros/share/toy/meshes")
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path / "ros"))
+    assert load_rig(write_rig("robot: {urdf: toy.urdf}")).parts[1].name == "mast"
 
 
 def test_a_rig_saved_on_windows_with_capitals_is_the_same(write_rig):
     clean, path = load_rig(write_rig()), write_rig()
-    path.write_bytes(CAMERA.replace("camera", "Camera").replace("\n", "\r\n").encode("utf-8-sig"))
+    typed = CAMERA.replace("camera", "Camera").replace("size: ", "size:\N{NO-BREAK SPACE}")
+    path.write_bytes(typed.replace("\n", "\r\n").encode("utf-8-sig"))
     assert load_rig(path).differences(clean) == []
 
 
@@ -203,3 +281,34 @@ def test_init_writes_a_rig_that_loads(tmp_path, toy, monkeypatch, robot):
     assert Renderer(rig).labels(rig.states()).any()
     with pytest.raises(Sim2RealError, match="already exists"):
         init_rig(tmp_path / "cell/rig.yaml")
+
+
+@pytest.mark.parametrize(
+    ("urdf", "joints", "end"),
+    [
+        ("ur5_robot", 6, 'flange: "tool0"'),
+        ("so101", 5, 'flange: "gripper_frame_link"'),
+        ("so100", 5, "tip: [0, -0.1064, 0]"),  # it faces -y, and has no frame at its fingertips
+    ],
+)
+def test_init_lays_out_a_cell_that_another_robot_can_work_in(tmp_path, urdf, joints, end):
+    source = next(BUILT_IN["xarm7"].path.parents[2].rglob(f"{urdf}.urdf"))
+    path = init_rig(tmp_path / "rig.yaml", str(source))
+    assert end in path.read_text()
+    path.write_text(path.read_text().replace("# cube", "cube"))
+    rig = load_rig(path)
+    assert len(rig.arm) == joints
+    assert rig.arm.tool_pose(rig.home)[2, 2] < -0.85
+    corners = rig.hover_points(np.stack(np.meshgrid(*rig.object_area.T), -1).reshape(4, 2))
+    assert rig.camera.sees(
+        np.vstack([corners * [1, 1, 0], rig.arm.frames(rig.home)[:, :3, 3]])
+    ).all()
+    controls, poses = Controls(rig, "reach"), np.tile(rig.home, (4, 1))
+    for _ in range(30):
+        tools = rig.arm.tool_pose(poses)[:, :3, 3]
+        poses = controls.joint_goals(poses, tools, towards(corners, tools, 0.03))
+    np.testing.assert_allclose(tools, corners, atol=2e-3)
+    clearance = Clearance(rig)
+    gaps = clearance.along(np.vstack([rig.home, poses]), np.full((1, 3), np.nan))
+    clearance.close()
+    assert min(gap.min() for gap in gaps.values()) > 0.01

@@ -52,7 +52,7 @@ def overlap(rig, mesh, surface):
     ],
 )
 def test_cad_assemblies_lose_their_triangles_and_keep_their_outline(rig, urdf, name, most):
-    mesh = next(link.mesh for link in read_urdf(ROBOTS / urdf, None, {})[1] if link.name == name)
+    mesh = next(link.mesh for link in read_urdf(ROBOTS / urdf, None, {}).links if link.name == name)
     surface = surface_of(mesh, 1e-3)
     assert len(surface.shadow_faces) < len(surface.faces) < most
     assert overlap(rig, mesh, surface) > 0.97

@@ -12,6 +12,6 @@ def init(
     robot: Annotated[str, Option(help="xarm7, xarm6, panda, or a URDF file.")] = "xarm7",
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a commented rig to edit."""
+    """Write a commented rig to edit, laid out for the robot's size."""
     sim2real_env.init_rig(rig, robot, overwrite=overwrite)
     print(f"Wrote {rig}. Edit it, then run `sim2real calibrate`.")

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 DOWN = np.array([0.0, 0.0, -1.0])
+_TILT_M = 0.1  # a radian of tilt costs as much as this distance
+_UPRIGHT_COS = np.cos(np.radians(1))
 _IDENTITY = np.eye(4)
 _LEVI_CIVITA = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3)
 
@@ -65,6 +67,10 @@ class Arm:
     def tool_pose(self, joints: np.ndarray) -> np.ndarray:
         return self.frames(joints)[..., -1, :, :] @ self.tool_to_last
 
+    def around(self, joints: np.ndarray, distance: float) -> np.ndarray:
+        """(J, 2) ranges of `distance` either side of (J,) joints, within the limits."""
+        return np.clip(joints[:, None] + [-distance, distance], *self.limits.T[..., None])
+
     def twists(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(..., J, 3) spin and drift: joint j moves a point p beyond it at spin × p + drift."""
         axes = (frames[..., 1:, :3, :3] @ self.axes[:, :, None])[..., 0]
@@ -78,7 +84,16 @@ class Arm:
         so check the result with `tool_pose` where that matters.
         """
         joints = np.broadcast_to(start, (*points.shape[:-1], len(self))).astype(float)
-        tilt_m = 0.1  # a radian of tilt costs as much as this distance
+        joints, leaning = self._solve(points, joints, iterations, _TILT_M)
+        if leaning.any():  # a small arm cannot point down everywhere, and the place matters more
+            joints[leaning] = self._solve(points[leaning], joints[leaning], iterations, 0)[0]
+        return joints
+
+    def _solve(
+        self, points: np.ndarray, joints: np.ndarray, iterations: int, tilt_m: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The joints, and where the tool still leant before the last step."""
+        low, high = self.limits.T
         for _ in range(iterations):
             frames = self.frames(joints)
             tool = frames[..., -1, :, :] @ self.tool_to_last
@@ -89,8 +104,11 @@ class Arm:
             spin, drift = self.twists(frames)
             moves = cross(spin, position[..., None, :]) + drift
             moves = np.concatenate([moves, tilt_m * cross(spin, pointing[..., None, :])], -1)
+            pull = moves @ error[..., None]
+            free = np.where(pull[..., 0] > 0, joints < high, joints > low)[..., None]
+            moves *= free  # the others make up for a joint that is against its limit
             normal = moves @ moves.swapaxes(-1, -2) + 2e-4 * np.eye(len(self))
-            step = np.linalg.solve(normal, moves @ error[..., None])[..., 0]
+            step = np.linalg.solve(normal, pull * free)[..., 0]
             step /= np.maximum(1, np.abs(step).max(-1, keepdims=True) / 0.3)
-            joints = np.clip(joints + step, self.limits[:, 0], self.limits[:, 1])
-        return joints
+            joints = np.clip(joints + step, low, high)
+        return joints, pointing[..., 2] > -_UPRIGHT_COS

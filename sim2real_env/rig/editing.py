@@ -12,54 +12,79 @@ import numpy as np
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from sim2real_env.files import PathLike, atomic, check_output, read_text
+from sim2real_env.files import PathLike, atomic, check_output
+from sim2real_env.rig.flange import missing_tip
+from sim2real_env.rig.layout import lay_out
 from sim2real_env.rig.load import read_robot
-from sim2real_env.rig.schema import RobotSpec
-from sim2real_env.rig.urdf import BUILT_IN
+from sim2real_env.rig.schema import RobotSpec, rig_text
+from sim2real_env.rig.urdf import BUILT_IN, read_urdf
 
 
 def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) -> Path:
     """Write a commented rig for a built-in robot or a URDF file. It loads as it is."""
     path = check_output(out, overwrite)
     if Path(robot).suffix:
-        key, value = "urdf", os.path.relpath(robot, path.parent)
+        spec, lines = _urdf_keys(Path(robot).expanduser(), path.parent)
     else:
-        key, value = "model", robot.lower()
-    arm, _, home = read_robot(RobotSpec.model_validate({key: value}), path.parent)
-    units = np.where(arm.prismatic, 1, 180 / np.pi)
-    ranges = (
-        np.clip(home[:, None] + np.radians([-30, 30]), arm.limits[:, :1], arm.limits[:, 1:])
-        * units[:, None]
-    )
-    points = arm.frames(home)[:, :3, 3]
-    centre, reach = (
-        (points.min(0) + points.max(0)) / 2,
-        np.linalg.norm(arm.origins[:, :3, 3], axis=1).sum(),
-    )
+        spec = RobotSpec(model=robot.lower())
+        others = ", ".join(name for name in BUILT_IN if name != spec.model)
+        lines = [f"model: {spec.model}  # or {others}, or `urdf: FILE`"]
+    found, home = read_robot(spec, Path())
+    arm, layout = found.arm, lay_out(found, home)
+    ranges = arm.around(layout.home, np.radians(30))
 
-    def listed(values: np.ndarray, digits: int) -> str:
-        return "[" + ", ".join(f"{value:g}" for value in values.round(digits) + 0) + "]"
+    def typed(joints: np.ndarray) -> np.ndarray:
+        return np.where(arm.prismatic, joints.round(3), np.degrees(joints).round())
 
-    others = ", ".join(name for name in BUILT_IN if name != value)
-    text = Template(Path(__file__).with_name("template.yaml").read_text()).substitute(
-        robot=f"model: {value}  # or {others}, or `urdf: FILE`"
-        if key == "model"
-        else f"urdf: {json.dumps(value, ensure_ascii=False)}",
-        home=listed(home * units, 2),
-        ranges="\n".join(f"  - {listed(pair, 2)}" for pair in ranges),
-        position=listed(centre + reach * np.array([0.95, -0.65, 0.35]), 2),
-        looking_at=listed(centre, 2),
+    text = Template(Path(__file__).with_name("template.yaml").read_text("utf-8")).substitute(
+        robot="\n  ".join(lines),
+        joints=", ".join(_quoted(name)[1:-1] for name in found.joint_names),
+        home=_listed(typed(layout.home), 3),
+        ranges="\n".join(f"  - {_listed(pair, 3)}" for pair in typed(ranges.T).T),
+        position=_listed(layout.camera_position),
+        looking_at=_listed(layout.looking_at),
+        table_centre=_listed(layout.table.mean(0)),
+        table_size=_listed(np.ptp(layout.table, axis=0)),
+        cube=_listed(np.full(3, max(0.01, layout.reach_m / 16))),
+        area_x=_listed(layout.object_area[:, 0]),
+        area_y=_listed(layout.object_area[:, 1]),
     )
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
     return path
 
 
+def _urdf_keys(urdf: Path, folder: Path) -> tuple[RobotSpec, list[str]]:
+    """What is guessed about a URDF's end, and lines that say so in a rig in `folder`."""
+    robot = read_urdf(urdf, None, {})
+    apart = urdf.is_absolute() and not urdf.is_relative_to(folder.resolve())
+    name = urdf if apart else os.path.relpath(urdf.parent.resolve() / urdf.name, folder.resolve())
+    lines = [
+        f"urdf: {_quoted(str(name))}",
+        "# A guess: the link at which the arm ends. Joints beyond it, such as fingers, stay still.",
+        f"flange: {_quoted(robot.flange)}",
+    ]
+    if (tip := missing_tip(robot.arm, robot.hand)) is not None:
+        lines += [
+            "# Another: the end of the hand in that link's frame. The arm points this way.",
+            f"tip: {_listed(tip, 4)}",
+        ]
+    return RobotSpec.model_validate({"urdf": str(urdf), "flange": robot.flange, "tip": tip}), lines
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _listed(values: np.ndarray, digits: int = 2) -> str:
+    return "[" + ", ".join(f"{value:g}" for value in values.round(digits) + 0) + "]"
+
+
 def write_camera(source: Path, out: Path, values: Mapping[str, np.ndarray]) -> None:
     """Copy a rig with new values for some camera keys. Its paths still find their files."""
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 200
-    document = yaml.load(read_text(source))
+    document = yaml.load(rig_text(source))
     camera = document[_spelling(document, "camera")]
     for key, value in values.items():
         spelt = _spelling(camera, key)

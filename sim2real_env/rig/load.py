@@ -10,7 +10,7 @@ from sim2real_env.files import PathLike
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.camera import Camera
 from sim2real_env.rig.cell import Part, Rig
-from sim2real_env.rig.meshes import Mesh, box, join, read_mesh
+from sim2real_env.rig.meshes import MAX_PART_M, MIN_PART_M, Mesh, box, join, read_mesh
 from sim2real_env.rig.schema import (
     CameraSpec,
     ObjectSpec,
@@ -22,10 +22,9 @@ from sim2real_env.rig.schema import (
 )
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.surface import LINK_TOLERANCE_M, OBJECT_TOLERANCE_M
-from sim2real_env.rig.urdf import BUILT_IN, Link, read_urdf
+from sim2real_env.rig.urdf import BUILT_IN, Link, Robot, read_urdf
 
 MAX_LABELS = 255
-_MAX_PART_M = 3.0
 _HOVER_GAP_M = 0.06
 
 
@@ -42,7 +41,9 @@ def load_rig(rig: Rig | PathLike) -> Rig:
 
 
 def _build(spec: RigSpec, folder: Path) -> Rig:
-    arm, links, home = read_robot(spec.robot, folder)
+    robot, home = read_robot(spec.robot, folder)
+    arm, links = robot.arm, robot.links
+    home = np.clip(0, *arm.limits.T) if home is None else home
     if (labels := len(links) + len(spec.objects)) > MAX_LABELS:
         raise Sim2RealError(f"{labels} links and objects are over the limit of {MAX_LABELS}.")
     objects = [
@@ -85,26 +86,39 @@ def _camera(spec: CameraSpec) -> Camera:
     )
 
 
-def read_robot(spec: RobotSpec, folder: Path) -> tuple[Arm, list[Link], np.ndarray]:
-    """The arm, its links with any tool, and its home."""
+def read_robot(spec: RobotSpec, folder: Path) -> tuple[Robot, np.ndarray | None]:
+    """The robot with any tool, and its home if one is given or built in."""
     home_deg = spec.home_deg
     if spec.model is None:
-        arm, links = read_urdf(_file(folder, spec.urdf or ""), spec.flange, spec.fixed_joints)
+        robot = read_urdf(_file(folder, spec.urdf or ""), spec.flange, spec.fixed_joints)
     elif known := BUILT_IN.get(spec.model.lower()):
-        arm, links = read_urdf(known.path, spec.flange or known.flange, spec.fixed_joints)
-        if home_deg is None and len(known.home_deg) == len(arm):
+        robot = read_urdf(known.path, spec.flange or known.flange, spec.fixed_joints)
+        if home_deg is None and len(known.home_deg) == len(robot.arm):
             home_deg = list(known.home_deg)
     else:
         raise Sim2RealError(
             f"robot.model {spec.model!r} is not one of {', '.join(BUILT_IN)}. "
             "For another robot, give robot.urdf."
         )
+    if spec.tip is not None:
+        robot = replace(robot, arm=_ending_at(np.array(spec.tip), robot.arm))
     if spec.tool is not None:
-        arm, tool = _tool(spec.tool, arm, folder)
-        links.append(tool)
+        arm, tool = _tool(spec.tool, robot.arm, folder)
+        robot = replace(robot, arm=arm, links=[*robot.links, tool])
+    for link in robot.links:
+        _check_size(link.name, link.mesh)
     if home_deg is None:
-        return arm, links, np.clip(0, *arm.limits.T)
-    return arm, links, _from_degrees(np.array(home_deg, float)[:, None], arm, "home_deg")[:, 0]
+        return robot, None
+    return robot, _from_degrees(np.array(home_deg, float)[:, None], robot.arm, "home_deg")[:, 0]
+
+
+def _ending_at(tip: np.ndarray, arm: Arm) -> Arm:
+    from scipy.spatial.transform import Rotation
+
+    tip_to_flange = np.eye(4)
+    tip_to_flange[:3, :3] = Rotation.align_vectors(tip, [0, 0, 1])[0].as_matrix()
+    tip_to_flange[:3, 3] = tip
+    return replace(arm, tool_to_last=arm.tool_to_last @ tip_to_flange)
 
 
 def _from_degrees(values: np.ndarray, arm: Arm, key: str) -> np.ndarray:
@@ -124,15 +138,14 @@ def _from_degrees(values: np.ndarray, arm: Arm, key: str) -> np.ndarray:
 def _joint_range(spec: RobotSpec, arm: Arm, home: np.ndarray) -> np.ndarray:
     if spec.joint_range_deg is not None:
         return _from_degrees(np.array(spec.joint_range_deg, float), arm, "joint_range_deg")
-    around_home = home[:, None] + np.radians([-60, 60])
-    return np.clip(around_home, arm.limits[:, :1], arm.limits[:, 1:])
+    return arm.around(home, np.radians(60))
 
 
 def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
     if spec.urdf is None:
         mesh = _shape(spec, folder)
     else:
-        links = read_urdf(_file(folder, spec.urdf), None, spec.fixed_joints, rigid=True)[1]
+        links = read_urdf(_file(folder, spec.urdf), None, spec.fixed_joints, rigid=True).links
         mesh = _placed(join([link.mesh for link in links]), spec)
     mesh = replace(mesh, vertices=mesh.vertices + spec.xyz)
     tip_to_flange = np.eye(4)
@@ -144,6 +157,7 @@ def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
 def _object(name: str, spec: ObjectSpec, frame: int, folder: Path) -> Part:
     """Stand the mesh on the table, and centre it if its origin is not under it."""
     mesh = _shape(spec, folder)
+    _check_size(name, mesh)
     low, high = mesh.bounds
     under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
     origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
@@ -168,15 +182,18 @@ def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
 
 
 def _part(name: str, frame: int, mesh: Mesh, tolerance_m: float) -> Part:
+    return Part(name, frame, mesh, mesh.bounds, mesh.area, tolerance_m)
+
+
+def _check_size(name: str, mesh: Mesh) -> None:
     across = np.ptp(mesh.bounds, axis=0).max()
-    if not 5e-4 < across < _MAX_PART_M:
+    if not MIN_PART_M < across < MAX_PART_M:
         hint = (
             "If its mesh is in millimetres, scale it by 0.001."
             if across > 1
             else "Check its scale."
         )
         raise Sim2RealError(f"{name!r} is {across:.3g} m across. {hint}")
-    return Part(name, frame, mesh, mesh.bounds, mesh.area, tolerance_m)
 
 
 def _check_view(rig: Rig) -> None:

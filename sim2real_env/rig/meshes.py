@@ -12,6 +12,7 @@ from sim2real_env.rig.states import transform
 
 MAX_TRIANGLES = 5_000_000
 MAX_FILE_BYTES = 1 << 30
+MIN_PART_M, MAX_PART_M = 5e-4, 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +23,13 @@ class Mesh:
 
     @classmethod
     def of(cls, shape: Any) -> "Mesh":
-        """From a `trimesh.Trimesh`."""
+        """From a `trimesh.Trimesh`, without the stray vertices that would swell its bounds."""
+        used = np.zeros(len(shape.vertices), bool)
+        used[shape.faces] = True
         uv = getattr(shape.visual, "uv", None)
         usable = uv is not None and len(uv) == len(shape.vertices)
-        return cls(
-            np.array(shape.vertices), np.array(shape.faces), np.array(uv) if usable else None
-        )
+        faces = (used.cumsum() - 1)[np.asarray(shape.faces)]
+        return cls(np.asarray(shape.vertices)[used], faces, np.array(uv)[used] if usable else None)
 
     @property
     def bounds(self) -> np.ndarray:
@@ -77,22 +79,47 @@ def read_mesh(path: Path) -> Mesh:
         raise Sim2RealError(f"The mesh {path} does not exist.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Sim2RealError(f"{path} is over the limit of 1 GiB for a mesh. Decimate it first.")
+    _check_count(path, _stl_count(path))
     try:
         scene = trimesh.load_scene(path, process=False)
-        meshes = [Mesh.of(shape) for shape in scene.dump() if isinstance(shape, trimesh.Trimesh)]
+        meshes = [
+            Mesh.of(shape).moved(pose).scaled(_unit_m(shape, path))
+            for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)
+            if isinstance(shape := scene.geometry[name], trimesh.Trimesh) and len(shape.faces)
+        ]
+    except (NotImplementedError, ImportError):
+        raise Sim2RealError(f"Export {path} as STL, OBJ, PLY, GLB or DAE.") from None
     except Exception as error:  # each of trimesh's parsers fails in its own way
         raise Sim2RealError(f"Cannot read the mesh {path}: {error}") from error
-    meshes = [mesh for mesh in meshes if len(mesh.faces)]
     if not meshes:
-        raise Sim2RealError(f"{path} holds no triangles. Is it a point cloud, or cut short?")
-    mesh = join(meshes)
-    if len(mesh.faces) > MAX_TRIANGLES:
         raise Sim2RealError(
-            f"{path} has {len(mesh.faces):,} triangles; the limit is {MAX_TRIANGLES:,}."
+            f"{path} holds no triangles. Is it a point cloud, cut short, or a Git LFS pointer?"
         )
-    if mesh.faces.max() >= len(mesh.vertices) or not 0 < mesh.area < np.inf:
+    _check_count(path, sum(len(mesh.faces) for mesh in meshes))
+    mesh = join(meshes)
+    if not 0 < mesh.area < np.inf:
         raise Sim2RealError(f"{path} is damaged: its triangles have no finite surface.")
     return mesh
+
+
+def _unit_m(shape: Any, path: Path) -> float:
+    """A DAE file's own unit counts, as it does in ROS. Other formats are taken to be in metres."""
+    import trimesh
+
+    declared = path.suffix.lower() == ".dae" and shape.units
+    return trimesh.units.unit_conversion(declared, "meters") if declared else 1.0
+
+
+def _stl_count(path: Path) -> int:
+    """What a binary STL says that it holds, which spares reading a huge one. Otherwise 0."""
+    with path.open("rb") as file:
+        count = int.from_bytes(file.read(84)[80:], "little")
+    return count if path.stat().st_size == 84 + 50 * count else 0
+
+
+def _check_count(path: Path, triangles: int) -> None:
+    if triangles > MAX_TRIANGLES:
+        raise Sim2RealError(f"{path} has {triangles:,} triangles; the limit is {MAX_TRIANGLES:,}.")
 
 
 def box(size: Sequence[float]) -> Mesh:

@@ -16,7 +16,8 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import read_text
@@ -32,10 +33,22 @@ def _in_metres(value: float) -> float:
     return value
 
 
+def _in_degrees(value: float) -> float:
+    if np.isclose(abs(value), [np.pi / 2, np.pi, 3 * np.pi / 2], atol=0.005).any():
+        raise ValueError(f"{value:g} looks like radians. Give degrees")
+    return value
+
+
 def _in_order(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] > pair[1]:
         raise ValueError(f"a range is [lowest, highest], not {list(pair)}")
     return pair
+
+
+def _has_a_direction(point: tuple[float, ...]) -> tuple[float, ...]:
+    if not any(point):
+        raise ValueError("the arm points from the flange to here, so it cannot be all zeros")
+    return point
 
 
 def _rgb(value: Any) -> Any:
@@ -45,6 +58,7 @@ def _rgb(value: Any) -> Any:
 
 
 Metres = Annotated[float, AfterValidator(_in_metres)]
+Degrees = Annotated[float, AfterValidator(_in_degrees)]
 Length = Annotated[Metres, Field(gt=0)]
 Side = Annotated[int, Field(ge=16, le=MAX_SIDE_PX)]
 Row3 = tuple[float, float, float]
@@ -59,8 +73,10 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+        if isinstance(given, cls):
             return given
+        if not isinstance(given, dict):
+            raise ValueError(f"give keys under it, such as {next(iter(cls.model_fields))!r}")
         keys = {str(key).lower(): value for key, value in given.items()}
         if len(keys) < len(given):
             raise ValueError("a key is given twice, in different letter case")
@@ -78,7 +94,7 @@ class ShapeSpec(Section):
     mesh: str | None = None
     box: tuple[Length, Length, Length] | None = None
     scale: float = Field(1.0, gt=0)
-    rpy_deg: Row3 = (0, 0, 0)
+    rpy_deg: tuple[Degrees, Degrees, Degrees] = (0, 0, 0)
 
 
 class ToolSpec(ShapeSpec):
@@ -107,6 +123,7 @@ class RobotSpec(Section):
     model: str | None = None
     urdf: str | None = None
     flange: str | None = None
+    tip: Annotated[tuple[Metres, Metres, Metres], AfterValidator(_has_a_direction)] | None = None
     fixed_joints: dict[str, float] = {}
     home_deg: list[float] | None = None
     joint_range_deg: list[Annotated[tuple[float, float], AfterValidator(_in_order)]] | None = None
@@ -226,10 +243,21 @@ class RigSpec(Section):
         return objects
 
 
+def rig_text(path: Path) -> str:
+    return read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as copied from a web page
+
+
 def read_spec(path: Path) -> RigSpec:
+    text = rig_text(path)
     try:
-        document = YAML(typ="safe").load(read_text(path))
-    except YAMLError as error:
+        document = YAML(typ="safe").load(text)
+    except MarkedYAMLError as error:
+        number = error.problem_mark.line
+        line = "".join(text.splitlines()[number : number + 1])
+        raise Sim2RealError(
+            f"{path} is not valid YAML at line {number + 1}, {line[:60]!r}: {error.problem}."
+        ) from None
+    except (YAMLError, ValueError) as error:
         raise Sim2RealError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(document, dict):
         raise Sim2RealError(f"{path} is not a rig: it needs keys such as `robot` and `camera`.")

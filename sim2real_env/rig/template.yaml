@@ -5,6 +5,7 @@ version: 1
 robot:
   $robot
   # Where the arm rests. In photos of objects without a joint log, it is taken to stand here.
+  # The joints are $joints.
   home_deg: $home
   # For pose imitation: the poses that are drawn, and that `sim2real capture --arm` drives through.
   # Remove this if the arm stays parked while you photograph objects.
@@ -27,16 +28,16 @@ camera:
   pose: {position: $position, looking_at: $looking_at}
 
 table:
-  centre: [0.4, 0.0]
-  size: [1.4, 1.2]
+  centre: $table_centre
+  size: $table_size
 
 # Things to reach for, as STL, OBJ, PLY or GLB with z up. They need no UVs or colour.
 # Use `scale: 0.001` for a mesh in millimetres, and `colour` to tell equal shapes apart.
 objects:
   # can: {mesh: meshes/can.stl}
-  # cube: {box: [0.05, 0.05, 0.05], colour: red}
+  # cube: {box: $cube, colour: red}
 
 # Where objects may stand.
 object_area:
-  x: [0.3, 0.6]
-  y: [-0.25, 0.25]
+  x: $area_x
+  y: $area_y

@@ -2,16 +2,17 @@
 
 import importlib.metadata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig.arm import Arm
-from sim2real_env.rig.meshes import Mesh, box, join, read_mesh
+from sim2real_env.rig.flange import arm_joints, best_flange
+from sim2real_env.rig.meshes import Mesh, join
+from sim2real_env.rig.urdf_file import MOVING_TYPES, meshes_of, origin_of, parse_urdf
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,36 @@ class Link:
     mesh: Mesh
 
 
+@dataclass(frozen=True, eq=False)
+class Robot:
+    arm: Arm
+    links: list[Link]
+    joint_names: list[str]
+    flange: str
+
+    @property
+    def hand(self) -> list[Mesh]:
+        """All that the last joint moves."""
+        return [link.mesh for link in self.links if link.frame == len(self.arm)]
+
+
 def read_urdf(
     path: Path, flange: str | None, fixed: Mapping[str, float], rigid: bool = False
-) -> tuple[Arm, list[Link]]:
+) -> Robot:
     """Joints from the root to `flange` move; the rest, such as fingers, are held at `fixed`.
 
     With `rigid`, no joint moves, which is how a gripper's URDF becomes a tool.
     """
-    robot = _parse(path)
+    robot = parse_urdf(path)
     joints = {joint.name: joint for joint in robot.joints}
     parent_joint = {joint.child: joint for joint in robot.joints}
     if unknown := set(fixed) - set(joints):
         raise Sim2RealError(f"{path} has no joint {min(unknown)!r}; it has {', '.join(joints)}.")
+    for name, value in fixed.items():
+        low, high = _limits(joints[name])
+        if low < high and not low - 0.01 <= value <= high + 0.01:
+            unit = "metres" if joints[name].type == "prismatic" else "radians"
+            raise Sim2RealError(f"fixed_joints: {name!r} goes from {low:.4g} to {high:.4g} {unit}.")
 
     def chain_to(link: str) -> list[Any]:
         chain: list[Any] = []
@@ -80,32 +99,41 @@ def read_urdf(
         return chain
 
     names = [link.name for link in robot.links]
+    is_free = {name: not rigid and _is_free(joint, fixed) for name, joint in joints.items()}
     if flange is None:
-        flange = _find_flange({name: chain_to(name) for name in names}, fixed)
-    if flange not in names:
+        moving = arm_joints([chain_to(name) for name in names], is_free)
+    elif flange in names:
+        moving = [joint for joint in chain_to(flange) if is_free[joint.name]]
+    else:
         raise Sim2RealError(f"{path} has no link {flange!r}; it has {', '.join(names)}.")
-    moving = [] if rigid else [j for j in chain_to(flange) if _is_free(j, fixed)]
     if not rigid and not moving:
-        raise Sim2RealError(f"{path} has no moving joint between its root and {flange!r}.")
+        raise Sim2RealError(f"{path} has no moving joint between its root and its flange.")
+    for joint in moving:
+        if not np.less(*_limits(joint)):
+            raise Sim2RealError(
+                f"In {path}, the limits of {joint.name!r} leave it no travel. Mend them, or give "
+                "it a value under robot.fixed_joints."
+            )
     frame_of = {joint.name: index + 1 for index, joint in enumerate(moving)}
     origins = np.zeros((len(moving), 4, 4))
 
-    def held_at(joint: Any) -> float:
+    def held_at(joint: Any, followers: tuple[str, ...] = ()) -> float:
         if joint.name in fixed or joint.type == "fixed":
             return fixed.get(joint.name, 0.0)
         if joint.mimic is not None:
-            if joint.mimic.joint in frame_of or joint.mimic.joint not in joints:
+            if joint.mimic.joint in (*frame_of, *followers) or joint.mimic.joint not in joints:
                 raise Sim2RealError(
                     f"In {path}, {joint.name!r} mimics {joint.mimic.joint!r}, which is not a held "
                     "joint. Give it a value under robot.fixed_joints."
                 )
-            return held_at(joints[joint.mimic.joint]) * joint.mimic.multiplier + joint.mimic.offset
+            leader = held_at(joints[joint.mimic.joint], (*followers, joint.name))
+            return leader * joint.mimic.multiplier + joint.mimic.offset
         return float(np.clip(0, *_limits(joint)))
 
     def place(link: str) -> tuple[int, np.ndarray]:
         frame, pose = 0, np.eye(4)
         for joint in chain_to(link):
-            pose = pose @ _origin(joint)
+            pose = pose @ origin_of(joint)
             if joint.name in frame_of:
                 frame = frame_of[joint.name]
                 origins[frame - 1], pose = pose, np.eye(4)
@@ -113,57 +141,33 @@ def read_urdf(
                 pose = pose @ _arm([joint], np.eye(4)[None]).frames(np.array([value]))[1]
         return frame, pose
 
+    places = {name: place(name) for name in names}
+    # Beside a visual, a link with only collision shapes is a margin or a marker, and is not seen.
+    dressed = {places[link.name][0] for link in robot.links if link.visuals}
     links, masses = [], np.zeros(len(moving) + 1)
     for link in robot.links:
-        frame, pose = place(link.name)
+        frame, pose = places[link.name]
         masses[frame] += (link.inertial and link.inertial.mass) or 0
-        shapes = [
-            _shape(s.geometry, path).moved(_origin(s)) for s in link.visuals or link.collisions
-        ]
+        shapes = meshes_of(link.visuals if frame in dressed else link.collisions, path)
         if shapes:
             links.append(Link(link.name, frame, join(shapes).moved(pose)))
     if not links:
         raise Sim2RealError(f"{path} has no link with a shape to draw.")
-    return _arm(moving, origins, masses[1:], place(flange)[1]), links
-
-
-def _parse(path: Path) -> Any:
-    import yourdfpy
-
-    try:
-        root = ElementTree.parse(path).getroot()
-    except (OSError, ElementTree.ParseError) as error:
-        raise Sim2RealError(f"Cannot read the URDF {path}: {error}") from None
-    if any("xacro" in node.tag or "${" in "".join(node.attrib.values()) for node in root.iter()):
-        raise Sim2RealError(f"{path} is an unexpanded xacro. Run `xacro {path.name} > robot.urdf`.")
-    try:
-        robot = yourdfpy.URDF.load(str(path), build_scene_graph=False, load_meshes=False).robot
-    except Exception as error:  # the parser lets KeyError and the like through
-        raise Sim2RealError(f"Cannot read the URDF {path}: {error!r}") from error
-    if not robot.links:
-        raise Sim2RealError(f"{path} has no <link>. Is it a URDF?")
-    return robot
+    found = Robot(_arm(moving, origins, masses[1:]), links, list(frame_of), names[0])
+    if rigid:
+        return found
+    on_last_joint = {
+        name: pose
+        for name, (frame, pose) in places.items()
+        if frame == len(moving)
+        and [j for j in chain_to(name) if j.type != "fixed"][-1].name == moving[-1].name
+    }
+    flange = flange or best_flange(found.arm, found.hand, on_last_joint)
+    return replace(found, arm=replace(found.arm, tool_to_last=places[flange][1]), flange=flange)
 
 
 def _is_free(joint: Any, fixed: Mapping[str, float]) -> bool:
-    can_move = joint.type in ("revolute", "continuous", "prismatic")
-    return can_move and joint.mimic is None and joint.name not in fixed
-
-
-def _find_flange(chains: dict[str, list[Any]], fixed: Mapping[str, float]) -> str:
-    """The end of the longest chain, stopping where it forks into fingers."""
-    free = {link: [j.name for j in chain if _is_free(j, fixed)] for link, chain in chains.items()}
-    ends = [chain[-1] for chain in chains.values() if chain and chain[-1].type != "fixed"]
-    flange = max(chains, key=lambda link: (len(free[link]), len(chains[link])))
-    for joint in chains[flange]:
-        forks = sum(free[end.parent] == free[joint.parent] for end in ends) > 1
-        if forks and joint.type != "fixed" and free[joint.parent]:
-            return str(joint.parent)
-    return flange
-
-
-def _origin(element: Any) -> np.ndarray:
-    return np.eye(4) if element.origin is None else element.origin
+    return joint.type in MOVING_TYPES and joint.mimic is None and joint.name not in fixed
 
 
 def _limits(joint: Any) -> tuple[float, float]:
@@ -173,12 +177,7 @@ def _limits(joint: Any) -> tuple[float, float]:
     return limit.lower or 0.0, limit.upper or 0.0
 
 
-def _arm(
-    joints: list[Any],
-    origins: np.ndarray,
-    masses_kg: np.ndarray | None = None,
-    tool_to_last: np.ndarray | None = None,
-) -> Arm:
+def _arm(joints: list[Any], origins: np.ndarray, masses_kg: np.ndarray | None = None) -> Arm:
     axes = np.array([joint.axis for joint in joints], float).reshape(-1, 3)
     return Arm(
         origins=origins,
@@ -187,33 +186,5 @@ def _arm(
         limits=np.array([_limits(joint) for joint in joints]).reshape(-1, 2),
         efforts=np.array([(joint.limit and joint.limit.effort) or 100.0 for joint in joints]),
         masses_kg=np.zeros(len(joints)) if masses_kg is None else masses_kg,
-        tool_to_last=np.eye(4) if tool_to_last is None else tool_to_last,
+        tool_to_last=np.eye(4),
     )
-
-
-def _shape(geometry: Any, urdf: Path) -> Mesh:
-    import trimesh
-
-    if geometry.mesh is not None:
-        scale = 1.0 if geometry.mesh.scale is None else geometry.mesh.scale
-        return read_mesh(_resolve(geometry.mesh.filename, urdf)).scaled(scale)
-    if geometry.box is not None:
-        return box(geometry.box.size)
-    if geometry.cylinder is not None:
-        cylinder = geometry.cylinder
-        return Mesh.of(trimesh.creation.cylinder(cylinder.radius, cylinder.length))
-    if geometry.sphere is not None:
-        return Mesh.of(trimesh.creation.icosphere(radius=geometry.sphere.radius))
-    raise Sim2RealError(f"{urdf} has a shape that is not a mesh, box, cylinder or sphere.")
-
-
-def _resolve(name: str, urdf: Path) -> Path:
-    """Find `package://NAME/...` in the folders above the URDF, whatever the package's is called."""
-    if not name.startswith("package://"):
-        return urdf.parent / name.removeprefix("file://")
-    pieces = Path(name.removeprefix("package://")).parts
-    for tail in (pieces, pieces[1:]):
-        for folder in urdf.resolve().parents:
-            if (found := folder.joinpath(*tail)).is_file():
-                return found
-    raise Sim2RealError(f"{urdf} names {name}, which is in none of the folders above it.")
