@@ -55,9 +55,10 @@ class VideoFile(AbstractContextManager["VideoFile"]):
         return self
 
     def write(self, image: np.ndarray) -> None:
+        image = np.pad(image, [(0, len(image) % 2), (0, image.shape[1] % 2), (0, 0)], "edge")
         if self._writer is None:
             codec = cv2.VideoWriter.fourcc(*"mp4v")
-            partial = str(self._output.__enter__())
+            partial = str(self._output.__enter__().absolute())  # FFmpeg reads "a:b" as a protocol
             writer = cv2.VideoWriter(partial, codec, self._rate, image.shape[1::-1])
             if not writer.isOpened():
                 raise Sim2RealError(f"Cannot write the video {self._path}.")

@@ -184,3 +184,42 @@ def test_workers_match_the_parent_even_when_forked_after_it_has_rendered():
     spawned = make_vec_env(f"sim2real_env:{TRANSLATED[0]}", 2, seed=0, vec_env_cls=SubprocVecEnv)
     np.testing.assert_array_equal(spawned.reset()["image"][1], expected)
     spawned.close()
+
+
+def test_helpers_paint_the_same_frames_and_losing_one_loses_nothing():
+    alone, helped = (gymnasium.make_vec(TRANSLATED[0], 8, helpers=n) for n in (0, 1))
+    assert data_equivalence(alone.reset(seed=2), helped.reset(seed=2), exact=True)
+    (helper,) = helped._camera._helpers
+    for step in range(6):
+        if step == 4:
+            helper.kill()
+        actions = alone.expert_action()
+        assert data_equivalence(alone.step(actions), helped.step(actions), exact=True)
+    again = gymnasium.make_vec(TRANSLATED[0], 8, helpers=1)
+    (helper,) = again._camera._helpers
+    again.close()
+    assert helper.poll() is not None
+
+
+def test_a_closed_environment_cannot_drive_the_next_ones_physics():
+    closed = gymnasium.make("XArmReachUVL-v0", image_size=32)
+    closed.close()
+    with gymnasium.make("XArmReachUVL-v0"), pytest.raises(Sim2RealError, match="closed"):
+        closed.reset()
+
+
+@pytest.mark.parametrize(("limit", "steps"), [(-1, 0), (None, 1)])
+def test_the_vector_environment_reads_a_step_limit_as_make_does(limit, steps):
+    options = {"max_episode_steps": limit, "disable_env_checker": True, "image_size": 16}
+    envs = gymnasium.make_vec(TRANSLATED[1], 1, **options)
+    envs.reset(seed=0)
+    assert sum(envs.step(np.zeros((1, 7)))[3][0] for _ in range(55)) == steps
+
+
+def test_the_sb3_vector_environment_answers_for_single_environments():
+    envs = sim2real_env.make_sb3_vec(TRANSLATED[0], 2, seed=0, image_size=48)
+    envs.reset()
+    assert envs.get_attr("action_space")[0].shape == envs.env_method("expert_action")[1].shape
+    assert envs.unwrapped.metadata["render_fps"] == 10
+    with pytest.raises(NotImplementedError):
+        envs.env_method("reset", indices=[0])

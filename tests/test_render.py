@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import cv2
+import moderngl
 import numpy as np
 import pytest
 from hypothesis import given
@@ -153,3 +154,20 @@ def test_labels_cover_the_data_sets_masks(data, name, least):
         [cv2.imread(str(data / name / "val_masks" / f"{p[:-4]}.png"), 0) > 0 for p in table.photos]
     )
     assert ((drawn & masks).sum((1, 2)) / (drawn | masks).sum((1, 2))).mean() > least
+
+
+def test_keeping_still_parts_changes_no_pixel(translator):
+    states = random_states(translator.rig, 9)
+    states.objects[1:4], states.objects[5:] = states.objects[0], states.objects[4]
+    used = translator.camera((128, 128))
+    for row in [*range(9), 0]:
+        np.testing.assert_array_equal(used(states[row]), translator.camera((128, 128))(states[row]))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses EGL")
+def test_drawing_leaves_another_librarys_context_current(rig):
+    with moderngl.create_context(standalone=True, backend="egl") as theirs:
+        buffer = theirs.simple_framebuffer((1, 1))
+        Renderer(rig, (32, 24)).scenes(rig.states())
+        buffer.clear(1, 0, 1)
+        assert buffer.read() == b"\xff\x00\xff"

@@ -72,7 +72,11 @@ class Board:
             board = cv2.aruco.CharucoBoard(
                 (self.columns, self.rows), self.square_m, self.marker_m, markers
             )
-            pixels, numbers = cv2.aruco.CharucoDetector(board).detectBoard(small)[:2]
+            for legacy in (False, True):  # before OpenCV 4.6, an even number of rows began in white
+                board.setLegacyPattern(legacy)
+                pixels, numbers = cv2.aruco.CharucoDetector(board).detectBoard(small)[:2]
+                if numbers is not None and len(numbers):
+                    break
             if numbers is None or len(numbers) < 6 or board.checkCharucoCornersCollinear(numbers):
                 return None
         pixels = ((pixels.reshape(-1, 2) + 0.5) / scale - 0.5).astype(np.float32)

@@ -145,7 +145,7 @@ def _entries(path: Path) -> dict[str, Any]:
                 node.tag: node.findtext("data", "").split() or node.text
                 for node in ElementTree.fromstring(text)
             }
-        plain = re.sub(r"%YAML:1\.0|!!opencv-matrix", "", text)  # OpenCV's dialect
+        plain = re.sub(r"(?m)%YAML:1\.0|!!opencv-[\w-]+|^\s*//.*", "", text)  # OpenCV's dialect
         return dict(next(filter(None, YAML(typ="safe").load_all(plain))))  # ROS adds a `---`
     except (YAMLError, ElementTree.ParseError, StopIteration, TypeError, ValueError):
         raise Sim2RealError(f"{path} is not a ROS or OpenCV calibration file.") from None

@@ -30,6 +30,7 @@ class _Adapter(VecEnv):
         super().__init__(
             native.num_envs, native.single_observation_space, native.single_action_space
         )
+        self.metadata["render_fps"] = native.metadata["render_fps"]
 
     def reset(self) -> Any:
         if any(options != self._options[0] for options in self._options):
@@ -60,7 +61,8 @@ class _Adapter(VecEnv):
         return list(self._native.render() or [None] * self.num_envs)
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self._native, attr_name) for _ in self._get_indices(indices)]
+        owner = self if attr_name.endswith("_space") else self._native
+        return [getattr(owner, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         raise NotImplementedError(
@@ -70,7 +72,9 @@ class _Adapter(VecEnv):
     def env_method(
         self, method_name: str, *arguments: Any, indices: Any = None, **options: Any
     ) -> list[Any]:
-        results = getattr(self._native, method_name)(*arguments, **options)
+        if method_name not in ("expert_action", "render"):
+            raise NotImplementedError(f"These environments cannot {method_name} one by one.")
+        results = self.get_images() if method_name == "render" else self._native.expert_action()  # type: ignore[attr-defined]
         return [results[i] for i in self._get_indices(indices)]
 
     def env_is_wrapped(

@@ -8,8 +8,10 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from sim2real_env import EPISODE_STEPS
 from sim2real_env.control import CONTROL_HZ, DEFAULT_IMAGE_SIZE, Observation, as_size, photo_space
-from sim2real_env.envs.tasks import advance, simulate
+from sim2real_env.envs.helpers import HelpedCamera, usual_helpers
+from sim2real_env.envs.tasks import Simulation, advance, simulate
 from sim2real_env.envs.wrappers import rig_and_translator
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
@@ -21,11 +23,13 @@ from sim2real_env.translate import Translator
 class TranslatedVectorEnv(VectorEnv):
     """Gives what Gymnasium's `SyncVectorEnv` of the same environments would, from the same seed."""
 
+    _simulations: Sequence[Simulation] = ()  # Gymnasium closes even one whose making failed
+
     def __init__(
         self,
         num_envs: int,
         task: str,
-        max_episode_steps: int,
+        max_episode_steps: int | None,
         rig: Rig | PathLike | None = None,
         translator: Translator | PathLike | None = None,
         image_size: int | Size = DEFAULT_IMAGE_SIZE,
@@ -33,7 +37,10 @@ class TranslatedVectorEnv(VectorEnv):
         tolerance: float | None = None,
         render_mode: str | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        helpers: int | None = None,
+        disable_env_checker: bool | None = None,
     ) -> None:
+        """`make_vec` passes on the options of `make`, whose checker has no part here."""
         if render_mode not in (None, "rgb_array"):
             raise Sim2RealError(
                 f"A vector environment renders only 'rgb_array', not {render_mode!r}."
@@ -49,19 +56,17 @@ class TranslatedVectorEnv(VectorEnv):
             "render_fps": CONTROL_HZ,
             "autoreset_mode": self._mode,
         }
-        self._simulations = simulate(rig, task, num_envs, reward, tolerance)
-        controls, size = self._simulations[0].controls, as_size(image_size)
+        simulations, size = simulate(rig, task, num_envs, reward, tolerance), as_size(image_size)
+        helpers = usual_helpers(fitted, num_envs) if helpers is None else helpers
+        self._camera, self._film = HelpedCamera(fitted, size, helpers), fitted.camera()
+        self._simulations, controls = simulations, simulations[0].controls
         self.single_observation_space = controls.observation_space(photo_space(size))
         self.single_action_space = controls.action_space()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._camera, self._film = fitted.camera(size), fitted.camera()
         self._rngs = [seeding.np_random()[0] for _ in range(num_envs)]
-        self._limit, self._steps, self._ended = (
-            max_episode_steps,
-            np.zeros(num_envs, int),
-            np.zeros(num_envs, bool),
-        )
+        self._limit = np.inf if max_episode_steps == -1 else max_episode_steps or EPISODE_STEPS
+        self._steps, self._ended = np.zeros(num_envs, int), np.zeros(num_envs, bool)
         self._images = np.zeros((num_envs, size[1], size[0], 3), np.uint8)
         self._painted: list[np.ndarray | None] = [None] * num_envs
 
@@ -71,6 +76,8 @@ class TranslatedVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Observation, dict[str, Any]]:
+        if isinstance(seed, int):
+            super().reset(seed=seed)
         seeds = [None] * self.num_envs if seed is None else seed
         infos: dict[str, Any] = {}
         chosen = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
@@ -119,6 +126,8 @@ class TranslatedVectorEnv(VectorEnv):
     def close_extras(self, **_: Any) -> None:
         for each in self._simulations:
             each.world.close()
+        if self._simulations:
+            self._camera.close()
 
     def _restart(self, i: int, options: dict[str, Any] | None = None) -> dict[str, Any]:
         self._steps[i], self._ended[i] = 0, False
@@ -126,7 +135,10 @@ class TranslatedVectorEnv(VectorEnv):
 
     def _observe(self) -> Observation:
         shown = [each.shown for each in self._simulations]
-        if moved := [i for i, poses in enumerate(shown) if poses is not self._painted[i]]:
+        moved = [i for i, poses in enumerate(shown) if poses is not self._painted[i]]
+        if len(moved) == self.num_envs:
+            self._images = self._camera(np.stack(shown))
+        elif moved:
             self._images[moved] = self._camera(np.stack([shown[i] for i in moved]))
         self._painted = list(shown)
         rows = [each.observe() for each in self._simulations]

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from sim2real_env.control import CONTROL_HZ
+from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Part, Rig, States
 
 _SILENCING = threading.Lock()
@@ -69,7 +70,7 @@ class World:
     def __init__(self, rig: Rig, objects: bool = True, period_s: float = 1 / CONTROL_HZ) -> None:
         self.rig, self.api = rig, bullet()
         client = self.api.connect(self.api.DIRECT)
-        self.client = {"physicsClientId": client}
+        self._client = {"physicsClientId": client}
         self.close = weakref.finalize(self, self.api.disconnect, client)
         self.api.setGravity(0, 0, -9.81, **self.client)
         with _silenced():
@@ -93,6 +94,13 @@ class World:
         ]
         self._forces = (rig.arm.efforts * _PEAK_EFFORT).tolist()
         self._untouched = self.api.saveState(**self.client)
+
+    @property
+    def client(self) -> dict[str, int]:
+        """Bullet gives a closed client's number to the next one, which is another cell's."""
+        if not self.close.alive:
+            raise Sim2RealError("This environment is closed. Make a new one.")
+        return self._client
 
     def _hull(self, part: Part, origin: np.ndarray | float = 0.0) -> int:
         corners = (hull_of(part) - origin).tolist()

@@ -66,7 +66,7 @@ class Feed(AbstractContextManager["Feed"]):
         self._end: CameraLost | None = None
         if callable(source):
             images = _called(source)
-        elif device := re.fullmatch(r"(?:/dev/video)?(\d+)", str(source)):
+        elif device := re.fullmatch(r"(?:/dev/video)?(\d+)", _behind_links(str(source))):
             images = self._captured(int(device[1]), size)
         elif "://" in str(source):
             images = self._captured(str(source), None)
@@ -166,6 +166,11 @@ class Feed(AbstractContextManager["Feed"]):
                 video.release()
 
         return frames()
+
+
+def _behind_links(name: str) -> str:
+    """A stable name such as /dev/v4l/by-id/... is a link to the device."""
+    return os.path.realpath(name) if name.startswith("/dev/") else name
 
 
 def _called(camera: Callable[[], np.ndarray | None]) -> Iterator[np.ndarray]:

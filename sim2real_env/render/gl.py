@@ -1,5 +1,6 @@
 """One headless OpenGL context for the process, and the few helpers that every pass needs."""
 
+import ctypes
 import functools
 import os
 import re
@@ -19,6 +20,7 @@ from sim2real_env.errors import Sim2RealError
 
 _GLSL = Path(__file__).with_name("glsl")
 _CLIP_DISTANCE0 = 0x3000
+_EGL_DRAW_AND_READ = 0x3059, 0x305A
 _TEXTURES = (moderngl.Texture, moderngl.TextureArray)
 _NUMPY_TYPES = {"f1": np.uint8, "f2": np.float16, "f4": np.float32}
 
@@ -65,6 +67,26 @@ def _create() -> moderngl.Context:
     return context
 
 
+@functools.cache
+def _egl() -> Any:
+    """None where there is no EGL."""
+    try:
+        library = ctypes.CDLL("libEGL.so.1")
+    except OSError:
+        return None
+    for what in ("Context", "Display", "Surface"):
+        getattr(library, f"eglGetCurrent{what}").restype = ctypes.c_void_p
+    library.eglMakeCurrent.argtypes = [ctypes.c_void_p] * 4
+    return library
+
+
+def _others_context() -> tuple[int, ...] | None:
+    """What another library has made current in this thread, which moderngl would not put back."""
+    if (egl := _egl()) is None or not (context := egl.eglGetCurrentContext()):
+        return None
+    return egl.eglGetCurrentDisplay(), *map(egl.eglGetCurrentSurface, _EGL_DRAW_AND_READ), context
+
+
 @contextmanager
 def current() -> Iterator[moderngl.Context]:
     """Hold the context for this thread."""
@@ -75,6 +97,7 @@ def current() -> Iterator[moderngl.Context]:
                 "survive that. Start workers with 'spawn' or 'forkserver': for example "
                 "make_vec(..., vector_kwargs={'context': 'spawn'})."
             )
+        others = None if _Process.depth else _others_context()
         context = _Process.context = _Process.context or _create()
         if _Process.depth == 0:
             context.__enter__()
@@ -88,6 +111,8 @@ def current() -> Iterator[moderngl.Context]:
             _Process.depth -= 1
             if _Process.depth == 0:
                 context.__exit__(None, None, None)
+            if others is not None:
+                _egl().eglMakeCurrent(*others)
 
 
 @functools.cache
@@ -96,6 +121,7 @@ def device_name() -> str:
         return str(context.info["GL_RENDERER"])
 
 
+@functools.cache
 def is_software() -> bool:
     return bool(re.search("llvmpipe|softpipe|swrast|software", device_name(), re.IGNORECASE))
 
@@ -165,7 +191,7 @@ class Target(Owner):
         depth: "bool | Target" = False,
     ) -> None:
         super().__init__()
-        self.size, self.tiles = size, tiles
+        self.size, self.tiles, self._layout = size, tiles, (formats, smooth, depth)
         self._staging: np.ndarray | None = None
         strip = (size[0], size[1] * tiles)
         with current() as context:
@@ -178,6 +204,12 @@ class Target(Owner):
                 self.depth = self.own(context.depth_renderbuffer(strip))
             self.buffer = self.own(context.framebuffer(self.textures, self.depth))
             self.buffer.depth_mask = depth is True  # a borrowed depth buffer is only tested
+
+    def another(self) -> "Target":
+        return Target(self.size, self.tiles, *self._layout)
+
+    def copy_from(self, other: "Target") -> None:
+        self.buffer.ctx.copy_framebuffer(self.buffer, other.buffer)
 
     def read(self, attachment: int = 0, into: np.ndarray | None = None) -> np.ndarray:
         """(tiles, H, W, 4) pixels, or as many channels as `into` has. It may be a padded view."""
@@ -229,11 +261,15 @@ class Pass(Owner):
         if self._fills:
             self._triangles.vertices = 6
 
+    def settings(self, inputs: dict[str, Any]) -> list[Any]:
+        """The inputs that the program uses."""
+        return [inputs.get(name) for name in self._program.uniforms]
+
     def draw(self, target: Target, inputs: dict[str, Any], flags: int = 0, test: str = "<") -> None:
         """Call under `current()`. Inputs that the program does not use are ignored."""
         context, written, unit = self._context, self._program.values, 0
         for name, uniform in self._program.uniforms.items():
-            value = target.tiles if name == "tiles" else inputs[name]
+            value = getattr(target, name) if name in ("tiles", "size") else inputs[name]
             if isinstance(value, _TEXTURES):
                 value.use(unit)
                 value, unit = unit, unit + 1

@@ -75,10 +75,9 @@ class Painter:
     ) -> np.ndarray:
         renderer, (width, height) = self.renderer, self.renderer.camera.size
         variance = self.look.blur * self._scale**2 - (0 if jitter is None else _SUBPIXELS.var())
-        offset = min(max(variance, _MIN_BLUR), MAX_BLUR)
         x, y = (0.0, 0.0) if jitter is None else jitter
         renderer.inputs.update(
-            blur=(offset / width, offset / height), rows=height, jitter=(x / width, y / height)
+            blur=min(max(variance, _MIN_BLUR), MAX_BLUR), jitter=(x / width, y / height)
         )
         done = 0
 
@@ -102,9 +101,7 @@ class Painter:
         paint, compose = self._passes
         scene = self.shading.draw(tiles)
         # Testing against the scene's depth spares the background the light network.
-        painted = renderer.target(
-            "painted", tiles, scene.size, [(4, "f1")], smooth=True, depth=scene
-        )
+        painted = renderer.target("painted", tiles, scene.size, [(4, "f1")], depth=scene)
         painted.buffer.clear()
         paint.draw(painted, renderer.inputs, moderngl.DEPTH_TEST, ">")
         renderer.inputs["painted"] = painted.textures[0]
@@ -119,7 +116,8 @@ class Painter:
         inputs["backdrop"] = paint.texture(resize(look.backdrop, self.renderer.camera.size))
         if look.textures is not None:
             inputs["textures"] = paint.texture(self._band_limited(look.textures), smooth=True)
-        return paint, gl.Pass("fill.vert", "compose.frag")
+        wide = look.blur * self._scale**2 > _MIN_BLUR
+        return paint, gl.Pass("fill.vert", "compose.frag", "#define CORNERS" * int(wide))
 
     def _band_limited(self, textures: np.ndarray) -> np.ndarray:
         """Textures without the detail that a frame smaller than the photos would alias."""

@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
-import moderngl
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, merge
+from sim2real_env.render.solids import Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size, view_in
 
-SOLID = moderngl.DEPTH_TEST | moderngl.CULL_FACE
 _MAX_STRIP_ROWS = 16_384
 _MIN_TILE_ROWS = 192  # a strip of shadow maps must fit too
 _SMALL_PIXELS = 128 * 128  # up to here, triangles cost more than pixels
@@ -37,7 +36,8 @@ class Renderer:
             )
         self.inputs: dict[str, Any] = {"jitter": (0.0, 0.0)}
         self._targets: dict[tuple[str, int], gl.Target] = {}
-        self._passes: dict[bool, gl.Pass] = {}
+        self._passes: dict[bool, Solids] = {}
+        self._still = (rig.part_frames == 0) | (rig.part_frames > len(rig.arm))
         self.aim(rig.camera)
 
     def aim(self, camera: Camera) -> None:
@@ -53,6 +53,11 @@ class Renderer:
             lens_tilt=gl.floats(view.distortion[2:4]),
             lens_limit=view.max_radius_squared,
         )
+
+    def reshape(self, rig: Rig) -> None:
+        """Draw other vertices from now on: `rig` is the same but for its parts' surfaces."""
+        self.rig = rig
+        self._passes.clear()
 
     def scenes(self, poses: Poses) -> np.ndarray:
         """(N, H, W, 3) float32: u, v and a whole-number label. The background is all zeros."""
@@ -96,6 +101,7 @@ class Renderer:
             texture = self.target("poses", tiles, (3 * rows.shape[1], 1), [(4, "f4")]).textures[0]
             texture.write(rows[start : start + tiles])
             self.inputs["poses"] = texture
+            self.strip = Strip(start, rows[start : start + tiles, self._still].tobytes())
             yield slice(start, start + tiles)
             start += tiles
 
@@ -108,13 +114,19 @@ class Renderer:
     def draw(self, tiles: int, normals: bool) -> gl.Target:
         """Draw the uploaded poses."""
         if normals not in self._passes:
-            prelude = "#define NORMALS" * normals
-            self._passes[normals] = gl.Pass("scene.vert", "scene.frag", prelude, *self._triangles())
+            shaders = "scene.vert", "scene.frag", "#define NORMALS" * normals
+            self._passes[normals] = self.solids(shaders, *self._triangles())
         formats = [(4, "f4"), (4, "f2")][: 1 + normals]
         target = self.target(f"scene{normals}", tiles, self.camera.size, formats, depth=True)
-        target.buffer.clear()
-        self._passes[normals].draw(target, self.inputs, SOLID)
+        self._passes[normals].draw(target, self.inputs, self.strip)
         return target
+
+    def solids(
+        self, shaders: tuple[str, str, str], attributes: dict[str, np.ndarray], faces: np.ndarray
+    ) -> Solids:
+        """A pass over triangles of the parts, whose label is the last column of `attributes`."""
+        labels = list(attributes.values())[-1][faces[:, 0], -1].astype(int)
+        return Solids(shaders, attributes, faces, self._still[labels - 1])
 
     @cached_property
     def _most_tiles(self) -> int:

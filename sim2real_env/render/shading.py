@@ -8,7 +8,8 @@ import numpy as np
 
 from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, merge
-from sim2real_env.render.scenes import SOLID, Poses, Renderer
+from sim2real_env.render.scenes import Poses, Renderer
+from sim2real_env.render.solids import Solids
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size
 
@@ -52,6 +53,7 @@ class Shading:
 
     def __init__(self, rig: Rig, size: Size | None, lamp: Lamp) -> None:
         self.renderer = Renderer(rig, size)
+        self._casters: tuple[Rig, Solids] | None = None
         self.light(lamp)
 
     def light(self, lamp: Lamp) -> None:
@@ -88,7 +90,9 @@ class Shading:
     def draw(self, tiles: int) -> gl.Target:
         """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
         renderer, inputs = self.renderer, self.renderer.inputs
-        casters, soften, floor, contact = self._passes
+        soften, floor, contact = self._passes
+        if self._casters is None or self._casters[0] is not renderer.rig:
+            self._casters = renderer.rig, self._shadow_casters()
         scene = renderer.draw(tiles, normals=True)
         inputs["scene"], inputs["normals"] = scene.textures
         for level, (name, rows) in enumerate(_SHADOW_LEVELS.items()):
@@ -96,8 +100,7 @@ class Shading:
                 name, tiles, (rows, rows), [(4, "f4")], smooth=True, depth=level == 0
             )
             if level == 0:
-                target.buffer.clear()
-                casters.draw(target, inputs, SOLID)
+                self._casters[1].draw(target, inputs, renderer.strip)
             else:
                 soften.draw(target, inputs)
             inputs[name] = inputs["source"] = target.textures[0]
@@ -107,24 +110,25 @@ class Shading:
         target = renderer.target("floor", tiles, size, [(4, "f1")], smooth=True)
         floor.draw(target, inputs)
         contact.draw(target, inputs, moderngl.BLEND)
-        inputs["floor_shade"], inputs["floor_rows"] = target.textures[0], size[1]
+        inputs["floor_shade"] = target.textures[0]
         return scene
 
     @cached_property
     def _cues(self) -> gl.Pass:
         return gl.Pass("fill.vert", "cues.frag")
 
-    @cached_property
-    def _passes(self) -> tuple[gl.Pass, ...]:
-        rig, camera = self.renderer.rig, self.renderer.camera
+    def _shadow_casters(self) -> Solids:
         coarse = [
             coarsened(p.surface.shadow_vertices, p.surface.shadow_faces, p.radius_m / 8)
-            for p in rig.parts
+            for p in self.renderer.rig.parts
         ]
         vertices, faces = merge([(positions, faces) for positions, _, faces in coarse])
         attributes = {"in_position": vertices[:, :3], "in_label": vertices[:, 3:]}
-        casters = gl.Pass("caster.vert", "caster.frag", "", attributes, faces)
+        return self.renderer.solids(("caster.vert", "caster.frag", ""), attributes, faces)
 
+    @cached_property
+    def _passes(self) -> tuple[gl.Pass, ...]:
+        rig, camera = self.renderer.rig, self.renderer.camera
         squares = []
         for part in rig.parts:
             radius = np.cbrt(np.maximum(part.bounds[1] - part.centre, 1e-3).prod())
@@ -139,14 +143,9 @@ class Shading:
         points = camera.position[:2] + rays[..., :2] * depth[..., None]
         on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
         self.renderer.inputs.update(
-            rays=casters.texture(camera.pixel_rays),
-            floor_points=casters.texture(np.dstack([points * on_table[..., None], on_table])),
+            rays=contact.texture(camera.pixel_rays),
+            floor_points=contact.texture(np.dstack([points * on_table[..., None], on_table])),
             camera_position=gl.floats(camera.position),
             shadow_rows=gl.floats(list(_SHADOW_LEVELS.values())),
         )
-        return (
-            casters,
-            gl.Pass("fill.vert", "soften.frag"),
-            gl.Pass("fill.vert", "floor.frag"),
-            contact,
-        )
+        return gl.Pass("fill.vert", "soften.frag"), gl.Pass("fill.vert", "floor.frag"), contact

@@ -3,16 +3,25 @@
 #include "floor_cues.glsl"
 uniform sampler2D painted, backdrop;
 uniform mat4x3 floor_tint;
-uniform vec2 blur;  // four reads this far off centre give the kernel [d/2, 1 - d, d/2]
-uniform float rows;
+uniform float blur;  // the kernel is [blur / 2, 1 - blur, blur / 2] along each axis
 uniform float optical;  // a lens mixes light, not pixel values, so bright sides of edges spread
 out vec3 photo;
 
+// Single texels, which a CPU reads far faster than filtered ones.
+vec4 near(int x, int y) {
+    ivec2 place = clamp(pixel() + ivec2(x, y), ivec2(0), size - 1);
+    return texelFetch(painted, place + ivec2(0, tile * size.y), 0);
+}
+
 void main() {
-    vec2 across = vec2(blur.x, -blur.y);
-    vec4 parts = 0.25 * (tap(painted, at + blur, rows) + tap(painted, at - blur, rows)
-        + tap(painted, at + across, rows) + tap(painted, at - across, rows));
-    vec3 behind = textureLod(backdrop, at, 0.0).rgb * (1.0 - floor_tint * floor_cues());
+    vec4 centre = near(0, 0), sides = near(-1, 0) + near(1, 0) + near(0, -1) + near(0, 1);
+#ifdef CORNERS
+    vec4 corners = near(-1, -1) + near(1, -1) + near(-1, 1) + near(1, 1);
+#else
+    vec4 corners = sides;  // they weigh too little to be worth reading
+#endif
+    vec4 parts = mix(mix(centre, sides / 4.0, blur), mix(sides, corners, blur) / 4.0, blur);
+    vec3 behind = texelFetch(backdrop, pixel(), 0).rgb * (1.0 - floor_tint * floor_cues());
     vec3 as_light = sqrt(parts.rgb * parts.rgb / max(parts.a, 1e-3) + (1.0 - parts.a) * behind * behind);
     photo = mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
 }

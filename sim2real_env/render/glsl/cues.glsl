@@ -6,7 +6,7 @@ uniform vec4 cell;  // centre and radius
 
 // Twelve numbers about a pixel that shows a part.
 mat3x4 surface_cues(float depth) {
-    vec3 ray = textureLod(rays, at, 0.0).xyz;
+    vec3 ray = texelFetch(rays, pixel(), 0).xyz;
     vec3 point = camera_position + depth * ray;
     vec3 normal = normalize(texelFetch(normals, ivec2(gl_FragCoord.xy), 0).xyz + 1e-9);
     vec3 to_eye = -normalize(ray), to_lamp = normalize(lamp_position - point);

@@ -4,6 +4,6 @@ uniform sampler2D floor_points;  // x and y where each ray meets the table, and 
 out vec4 shade;
 
 void main() {
-    vec3 point = textureLod(floor_points, at, 0.0).xyz;
+    vec3 point = texelFetch(floor_points, pixel(), 0).xyz;
     shade = vec4(shadow(vec3(point.xy, 0.0)) * point.z, 0.0, 0.0);
 }

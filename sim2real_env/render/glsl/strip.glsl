@@ -2,6 +2,9 @@
 uniform int tiles;
 in vec2 at;
 flat in int tile;
+uniform ivec2 size;  // of a tile of the target
+
+ivec2 pixel() { return ivec2(gl_FragCoord.xy) - ivec2(0, tile * size.y); }
 
 // A filtered read that never reaches into the next tile.
 vec4 tap(sampler2D strip, vec2 place, float rows) {
