@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import settings
 
 import sim2real_env
@@ -47,6 +48,18 @@ def reacher():
 @pytest.fixture(scope="session")
 def imitator():
     return sim2real_env.load_policy(sim2real_env.shipped("policies/pose.safetensors"))
+
+
+@pytest.fixture(scope="session")
+def small_vgg(tmp_path_factory):
+    """A folder with random weights in VGG-16's layout, eight channels wide."""
+    folder, rng, weights = tmp_path_factory.mktemp("vgg"), np.random.default_rng(0), {}
+    for index in (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28):
+        shape = (8, 8 if index else 3, 3, 3)
+        weights[f"features.{index}.weight"] = rng.normal(0, 0.17, shape).astype(np.float32)
+        weights[f"features.{index}.bias"] = np.zeros(8, np.float32)
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    return folder
 
 
 @pytest.fixture

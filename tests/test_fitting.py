@@ -9,18 +9,18 @@ import torch
 import sim2real_env
 from sim2real_env import (
     Sim2RealError,
-    Unpaired,
     fit,
     load_rig,
     load_translator,
     read_table,
     training,
+    write_table,
 )
 from sim2real_env.fitting.identity import settle_twins, twins_of
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.render import Painter, Shading
-from sim2real_env.rig.states import turned, wrap
+from sim2real_env.rig.states import object_frames, turned, wrap
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
 from tests.conftest import POSE, REACH, random_states
@@ -169,42 +169,40 @@ def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_a
     assert len(aside) < 5
 
 
-@pytest.mark.parametrize(
-    "method",
-    [
-        Unpaired("triton-paper", 4, 64, ablation=name)
-        for name in ("none", "no-consistency", "no-texture", "raster-texture")
-    ],
-    ids=lambda method: f"{method.name}-{method.ablation}",
-)
-def test_an_unpaired_translator_works_wherever_a_translator_does(few_photos, tmp_path, method):
-    import gymnasium
+def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator, tmp_path):
+    rig, states = translator.rig, random_states(translator.rig, 6)
+    plain = replace(rig, camera=rig.camera.resized((160, 120)))
 
-    fitted = fit(POSE / "rig.yaml", few_photos, tmp_path / "t", method=method, steps=2)
-    if method.name == "triton-paper":
-        assert ("consistency" in fitted.record["curves"]) == (
-            method.ablation in ("none", "raster-texture")
+    # A chequered table, whose picture from any camera is known.
+    def backdrop(camera):
+        pixels = np.dstack(np.meshgrid(np.arange(160), np.arange(120)))
+        squares = (camera.on_plane(pixels)[..., :2] // 0.15).sum(-1) % 2
+        return np.dstack([70 + 90 * squares] * 3).astype(np.uint8)
+
+    def photos(camera):
+        look = replace(translator.look, backdrop=backdrop(camera))
+        return Painter(replace(rig, camera=camera), look)(states)
+
+    cameras = {}
+    for name, turn, gain in (("a", -0.3, 1), ("b", 0.3, 0.7)):
+        about_the_objects = object_frames(
+            turned(np.zeros(3), np.array(turn), np.array([0.45, 0, 0]))
         )
-    env = gymnasium.make("TritonXArmPose-v0", translator=tmp_path / "t")
-    image = env.reset(seed=0)[0]["image"]
-    np.testing.assert_array_equal(
-        image, fitted.camera((128, 128))(env.unwrapped.simulation.shown[None])[0]
+        cameras[name] = replace(
+            plain.camera, camera_to_base=about_the_objects @ rig.camera.camera_to_base
+        )
+        for row, photo in enumerate(photos(cameras[name])):
+            write_picture(
+                tmp_path / "photos" / name / f"{row}.png", (gain * photo).astype(np.uint8)
+            )
+    write_table(
+        tmp_path / "s.csv", rig, [f"{n}.png" for n in range(6)], states.joints, states.objects
     )
-    assert image[16:112].std() > 0
-
-
-def test_two_folders_and_no_rig(data, tmp_path):
-    cube = data / "real_cube"
-    fitted = fit(
-        None,
-        cube / "photos",
-        tmp_path / "t",
-        scenes=cube / "scenes",
-        method=Unpaired(width=4, height=64),
-        steps=2,
-    )
-    assert fitted.labels.tolist() == [0, 255]
-    written = sim2real_env.translate_scenes(tmp_path / "t", cube / "scenes", tmp_path / "fakes")
-    assert (len(written), read_photo(written[0]).shape) == (25, (566, 812, 3))
-    with pytest.raises(Sim2RealError, match="has no rig"):
-        sim2real_env.train(REACH / "rig.yaml", tmp_path / "t", "reach")
+    cell = replace(plain, other_cameras=cameras, table=np.array([[-9.0, -9], [9, 9]]))
+    fitted = fit(cell, tmp_path / "photos", states=tmp_path / "s.csv", steps=60)
+    misses = np.abs(fitted.camera()(states).astype(int) - photos(plain.camera)).mean(-1)
+    assert fitted.rig.camera is plain.camera
+    assert np.percentile(misses, 75) < 8
+    assert misses[sim2real_env.Renderer(plain).labels(states) > 0].mean() < 20
+    with pytest.raises(Sim2RealError, match="'a' needs its photos in"):
+        fit(cell, REACH / "train")

@@ -8,6 +8,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
+from sim2real_env.fitting.cameras import Shots, joined, open_sources
 from sim2real_env.fitting.pairing import SelfPairing, recentred, rescaled
 from sim2real_env.inverse.locating import unknowns
 from sim2real_env.photos import Photos
@@ -18,6 +19,7 @@ from sim2real_env.training import Run
 from sim2real_env.translate import TextureTranslator, Translator
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
+from sim2real_env.translate.scenery import backdrop_for
 from sim2real_env.translate.settings import Unpaired
 from sim2real_env.translate.unpaired import fit_unpaired
 
@@ -51,18 +53,20 @@ def fit(
     if steps is not None and steps < 1:
         raise Sim2RealError(f"The number of steps must be at least 1, not {steps}.")
     path = None if out is None else check_output(out, overwrite)
-    source, cell = Photos.open(photos), None if rig is None else load_rig(rig)
+    cell = None if rig is None else load_rig(rig)
     translator: Translator
     if cell is not None and method == "self-pairing":
         table = None if states is None else read_table(states, cell)
-        translator, run = _fit_textures(cell, source, table, steps, path, seed)
+        translator, run = _fit_textures(cell, Path(photos), table, steps, path, seed)
     else:
         if states is not None:
             raise Sim2RealError("An unpaired method takes no states. Leave the table out.")
+        if cell is not None and cell.other_cameras:
+            raise Sim2RealError("An unpaired method learns from one camera. Drop other_cameras.")
         if isinstance(method, str):
             method = Unpaired("triton-paper" if method == "self-pairing" else method)
         translator, run = fit_unpaired(
-            cell or Path(scenes or ""), source, method, steps, path, seed
+            cell or Path(scenes or ""), Photos.open(photos), method, steps, path, seed
         )
     translator.record["seconds"] = time.monotonic() - started
     if path is not None:
@@ -73,14 +77,18 @@ def fit(
 
 def _fit_textures(
     rig: Rig,
-    source: Photos,
+    source: Path,
     table: StateTable | None,
     steps: int | None,
     path: Path | None,
     seed: int,
 ) -> tuple[TextureTranslator, Run]:
-    size = rig.camera.size_of_at_most(_MAX_PIXELS)
-    names, photos = source.load(rig.camera, size, most=_MAX_PIXELS_IN_ALL // (size[0] * size[1]))
+    """States and the lamp are found through the first camera that took photos."""
+    main, sources = rig.camera, open_sources(rig, source)
+    size = main.size_of_at_most(_MAX_PIXELS)
+    most = _MAX_PIXELS_IN_ALL // (size[0] * size[1] * len(sources))
+    lead, *others = (Shots(camera, *each.load(camera, size, most)) for camera, each in sources)
+    rig, names, photos = replace(rig, camera=lead.camera), lead.names, lead.photos
     states = (
         rig.states(np.tile(rig.home, (len(names), 1)))
         if table is None
@@ -90,10 +98,10 @@ def _fit_textures(
     if tasks and len(names) < MIN_UNLABELLED_PHOTOS:
         raise Sim2RealError(
             f"Without a full state table, fitting needs at least {MIN_UNLABELLED_PHOTOS} photos; "
-            f"{source.path} has {len(names)}."
+            f"{source} has {len(names)}."
         )
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
-    run = Run(path, [unhinted.to_tree(), photos, vars(states), steps], seed)
+    run = Run(path, [unhinted.to_tree(), photos, vars(states), steps, *map(_inputs, others)], seed)
     pairer = SelfPairing(run, rig, photos, states, tasks, effort=min((steps or STEPS) / STEPS, 2))
     pairing = pairer.pair() if tasks else None
     reasons = [""] * len(names)
@@ -109,9 +117,10 @@ def _fit_textures(
             f"{reasons[used.argmin()]}). Check the camera with `sim2real overlay`, and that every "
             "object in the rig is in the photos and moves between them."
         )
-    job = PairedFit(
-        rig, photos[used], states[used], find_lamp(rig, photos[used], states[used]), seed
-    )
+    lead = Shots(lead.camera, np.array(names)[used].tolist(), photos[used])
+    all_photos, all_states, rigs = joined(rig, lead, states[used], others, None if tasks else table)
+    lamp = find_lamp(rig, lead.photos, states[used])
+    job = PairedFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
     curves = run.train(
         f"fitting ({fingerprint(vars(states))[:4]})", job, steps or min(STEPS, job.enough_steps)
     )
@@ -129,10 +138,17 @@ def _fit_textures(
         "coverage": job.coverage(),
         "curves": curves,
     }
+    if lead.camera is not main:
+        look = replace(look, backdrop=backdrop_for(rig, job.views, main.resized(size)))
+        return TextureTranslator(replace(rig, camera=main), look, record), run
     translator = TextureTranslator(rig, look, record)
     if pairing is not None:
         record["finders"] = pairer.last_finders(translator, pairing)
     return translator, run
+
+
+def _inputs(shots: Shots) -> list[np.ndarray]:
+    return [shots.photos, shots.camera.matrix, shots.camera.distortion, shots.camera.camera_to_base]
 
 
 def _reasons(rig: Rig, unexplained: np.ndarray, missing: np.ndarray) -> list[str]:

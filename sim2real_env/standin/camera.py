@@ -10,7 +10,7 @@ from tqdm import tqdm
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
-from sim2real_env.rig import Rig, States, load_rig, write_table
+from sim2real_env.rig import Camera, Rig, States, load_rig, write_table
 from sim2real_env.rig.camera import Size, pad
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects, sample_within
@@ -50,12 +50,16 @@ class StandInCamera:
             {
                 "type": "scene",
                 "integrator": {"type": "path", "max_depth": 3},
-                "sensor": self._sensor(),
                 **self._room(rng),
                 **self._parts(rng),
             }
         )
         self._parameters = self._mi.traverse(self._scene)
+        self.aim(self.rig.camera)
+
+    def aim(self, camera: Camera) -> None:
+        """Look at the same room through another camera."""
+        self._film = self._mi.load_dict(self._sensor(camera.resized(camera.size_within(self.size))))
 
     def __call__(self, poses: States | np.ndarray) -> np.ndarray:
         poses = self.rig.poses(poses) if isinstance(poses, States) else poses
@@ -67,7 +71,9 @@ class StandInCamera:
             self._parameters[f"part{index}.to_world"] = self._transform(placed)
         self._parameters.update()
         seed = int(self._rng.integers(1 << 31))
-        light = np.array(self._mi.render(self._scene, spp=self._samples, seed=seed))
+        light = np.array(
+            self._mi.render(self._scene, sensor=self._film, spp=self._samples, seed=seed)
+        )
         light = cv2.remap(light, self._lens[..., 0], self._lens[..., 1], cv2.INTER_LINEAR)
         light *= self._vignette * self._rng.normal(1, 0.03)
         toned = (1.35 * light / (1 + 0.55 * light)).clip(0, 1) ** (1 / 2.2)
@@ -77,9 +83,8 @@ class StandInCamera:
         )
         return np.ascontiguousarray(cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR_RGB))
 
-    def _sensor(self) -> dict[str, Any]:
+    def _sensor(self, camera: Camera) -> dict[str, Any]:
         """A centred pinhole just wide enough, and the map that bends its picture into the rig's."""
-        camera = self.rig.camera.resized(self.rig.camera.size_within(self.size))
         pixels = np.dstack(np.meshgrid(*map(np.arange, camera.size))).astype(float)
         ideal = cv2.undistortPoints(pixels.reshape(-1, 1, 2), camera.matrix, camera.distortion)
         ideal = ideal.reshape(pixels.shape)
@@ -143,15 +148,28 @@ class StandInCamera:
         for index, part in enumerate(self.rig.parts):
             shape = _finely_divided(part.mesh)
             k = index - len(self.rig.links)
-            colours = (
-                paint.link_colours(shape.triangles_center, rng)
-                if k < 0
-                else paint.object_colours(shape.triangles_center, hues[k], rng)
-            )
+            colours = self.colours(index, shape, None if k < 0 else hues[k], rng)
             shapes[f"shape{index}"] = {"type": "shapegroup", "mesh": self._mesh(shape, colours)}
             reference = {"type": "ref", "id": f"shape{index}"}
             shapes[f"part{index}"] = {"type": "instance", "shape": reference}
         return shapes
+
+    def colours(
+        self, index: int, shape: Any, hue: float | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The linear RGB of each of a part's small triangles. A link has no `hue`."""
+        centres = shape.triangles_center
+        return (
+            paint.link_colours(centres, rng)
+            if hue is None
+            else paint.object_colours(centres, hue, rng)
+        )
+
+    def deform(self, index: int, corners: np.ndarray, normals: np.ndarray) -> None:
+        """Move the (F, 3, 3) corners of the triangles that `colours` was given for that part."""
+        for name, values in (("positions", corners), ("normals", normals)):
+            self._parameters[f"shape{index}.mesh.vertex_{name}"] = values.astype("f4").ravel()
+            self._parameters.update()
 
     def _mesh(self, shape: Any, colours: np.ndarray) -> Any:
         """Each triangle gets its own corners, whose texture coordinates pick from a palette."""

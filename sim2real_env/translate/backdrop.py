@@ -18,7 +18,7 @@ def grown(mask: np.ndarray) -> np.ndarray:
     return cv2.dilate(mask.astype(np.uint8), np.ones((side, side), np.uint8)) > 0
 
 
-def _fill_unseen(backdrop: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+def fill_unseen(backdrop: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     image = backdrop.clip(0, 255).round().astype(np.uint8)
     return cv2.inpaint(image, unseen.astype(np.uint8), 3, cv2.INPAINT_TELEA)
 
@@ -32,7 +32,7 @@ def median_backdrop(photos: np.ndarray, covered: np.ndarray | None = None) -> np
     values.sort(axis=0, kind="stable")
     seen = (~hidden).sum(0)
     median = np.take_along_axis(values, (np.maximum(seen - 1, 0) // 2)[None, ..., None], 0)[0]
-    return _fill_unseen(median, seen == 0)
+    return fill_unseen(median, seen == 0)
 
 
 def exposure(photo: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -108,5 +108,5 @@ def fit_backdrop(
             weight = trust.astype(np.float32)[..., None] * gain
             total += weight * photo
             weights += weight * gain
-        backdrop = _fill_unseen(total / np.maximum(weights, 1e-20), np.asarray(shown.all(0)))
+        backdrop = fill_unseen(total / np.maximum(weights, 1e-20), np.asarray(shown.all(0)))
     return backdrop, tint, exposures

@@ -1,26 +1,27 @@
 """Fitting textures and light to photos whose states are known, or believed."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sim2real_env.errors import Sim2RealError
 from sim2real_env.photos import contact_sheet
-from sim2real_env.render import Lamp, Look, Painter, Shading
+from sim2real_env.render import Lamp, Look, Painter
 from sim2real_env.render.painter import MAX_BLUR
 from sim2real_env.render.shading import FLOOR_CUES, SURFACE_CUES
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.surface import TEXTURE_SIZE
 from sim2real_env.training import Job, best_device, descend, half_precision, seeded
-from sim2real_env.translate.backdrop import fit_backdrop, spread
+from sim2real_env.translate.backdrop import spread
+from sim2real_env.translate.evidence import gather
 from sim2real_env.translate.losses import omega, unprojection_consistency
 from sim2real_env.translate.textures import NeuralTexture, perceptron, project
 
 _PATCH = 10  # a patch's side; its rim only feeds the blur
 _PATCHES = 256
-_MOST_PART_PIXELS = 8_000_000
 _FREQUENCIES = 96
 _CONSISTENCY_WEIGHT, _REALISM_WEIGHT = 1e-4, 4e-4
 
@@ -75,11 +76,13 @@ class PairedFit(Job):
         lamp: Lamp,
         seed: int = 0,
         start: Appearance | None = None,
+        rigs: Sequence[Rig] | None = None,
     ) -> None:
+        """`rigs` has one for each photo, which may have another camera or deformed surfaces."""
         self.rig, self.lamp, self.device = rig, lamp, best_device()
         self._photos, self._poses = photos, rig.poses(states)
         self._atlases: dict[tuple[int, int], tuple[Tensor, np.ndarray, np.ndarray]] = {}
-        self._gather()
+        self._gather(rigs or [rig] * len(photos))
         self.model = (start or seeded(seed, lambda: Appearance(self._pixel_m))).to(self.device)
         # Solving for the backdrop left out the pixels closest to parts, so this is only a start.
         self.model.floor_tint.data.copy_(torch.from_numpy(self._floor_tint))
@@ -87,56 +90,18 @@ class PairedFit(Job):
             torch.optim.AdamW(self.model.parameters(), 8e-3, (0.9, 0.99), 1e-12, 0.02, fused=True)
         ]
 
-    def _gather(self) -> None:
-        """Draw every photo's scene once, and keep what the pixels that show a part need."""
-        photos, (count, height, width, _) = self._photos, self._photos.shape
-        shading = Shading(self.rig, (width, height), self.lamp)
-        camera = shading.renderer.camera
-        labels = np.stack([shading.renderer.labels(poses[None])[0] for poses in self._poses])
-        if not labels.any():
-            raise Sim2RealError("The camera sees no part in any photo. Check its pose in the rig.")
-        kept = spread(count, max(1, count * _MOST_PART_PIXELS // np.count_nonzero(labels)))
-        floor = np.empty((count, height, width, FLOOR_CUES), np.uint8)
-        points, uvd, cues = [], [], []
-        for index, poses in enumerate(self._poses):
-            scene, surface, on_floor = (each[0] for each in shading.cues(poses[None]))
-            floor[index] = on_floor * 255 + 0.5
-            if index in kept:
-                shown = labels[index] > 0
-                pose = poses[labels[index][shown] - 1]
-                offsets = (
-                    camera.position + camera.pixel_rays[shown] * scene[shown, 3:] - pose[:, :3, 3]
-                )
-                points.append(np.einsum("pa,pab->pb", offsets, pose[:, :3, :3]).astype(np.float32))
-                uvd.append(scene[shown][:, [0, 1, 3]])
-                cues.append(np.nan_to_num(surface[shown]).astype(np.float16))
-        self.backdrop, self._floor_tint, self.exposures = fit_backdrop(photos, labels > 0, floor)
-
-        labels, places = labels[kept], np.flatnonzero(labels[kept])
-        rows = np.zeros(labels.size, np.int32)
-        rows[places] = np.arange(1, len(places) + 1)
-        uv, depths = np.split(np.concatenate(uvd), [2], axis=1)
-        pixel_labels = labels.ravel()[places]
-        by_part = [
-            np.flatnonzero(pixel_labels == label + 1) for label in range(len(self.rig.parts))
-        ]
+    def _gather(self, rigs: Sequence[Rig]) -> None:
+        found = gather(self.rig, rigs, self._photos, self._poses, self.lamp)
+        self.views, self._floor_tint = found.views, found.floor_tint
+        self._first_view = np.flatnonzero([each.camera is rigs[0].camera for each in rigs])
+        arrays, sizes = found.arrays, found.pixel_m
+        places, labels = np.flatnonzero(arrays["rows"]), arrays["uvl"][:, 2]
+        by_part = [np.flatnonzero(labels == label + 1) for label in range(len(self.rig.parts))]
         self._pixel_m = [
-            float(np.percentile(depths[own] if len(own) else depths, 20)) / camera.focal_px
-            for own in by_part
+            float(np.percentile(sizes[own] if len(own) else sizes, 20)) for own in by_part
         ]
-        all_points = np.concatenate(points)
-        self._seen = [all_points[own[spread(len(own), 40_000)]] for own in by_part]
+        self._seen = [arrays["points"][own[spread(len(own), 40_000)]] for own in by_part]
         self._places = [places[own] for own in by_part if len(own)]
-        arrays = {
-            "rows": rows,
-            "photo": photos[kept].reshape(-1, 3),
-            "floor": floor[kept].reshape(-1, FLOOR_CUES),
-            "backdrop": self.backdrop.reshape(-1, 3) / np.float32(255),
-            "exposure": self.exposures[kept],
-            "points": all_points,
-            "uvl": np.column_stack([uv, pixel_labels]),
-            "cues": np.concatenate(cues),
-        }
         self._data = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
 
     @property
@@ -163,7 +128,7 @@ class PairedFit(Job):
 
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
         data, pixels = self._data, self._patches(rng)
-        area = len(data["backdrop"])
+        area = self._photos[0, ..., 0].size
         rows = data["rows"][pixels].flatten()
         shown = rows.nonzero()[:, 0]
         rows = rows[shown] - 1
@@ -180,7 +145,7 @@ class PairedFit(Job):
         layer = torch.lerp(layer[:, :, 1:-1], (layer[:, :, 2:] + layer[:, :, :-2]) / 2, blur)
         inner = pixels[:, 1:-1, 1:-1]
         shade = data["floor"][inner] / 255 @ self.model.floor_tint
-        behind = data["backdrop"][inner % area] * (1 - shade)
+        behind = data["backdrops"][data["view"][inner // area], inner % area] * (1 - shade)
         parts, cover = layer[..., :3], layer[..., 3:]
         as_light = (parts**2 / cover.clamp(min=1e-3) + (1 - cover) * behind**2 + 1e-6).sqrt()
         fake = torch.lerp(parts + (1 - cover) * behind, as_light, self.model.optical)
@@ -236,10 +201,10 @@ class PairedFit(Job):
         textures = (255 * baked).round().astype(np.uint8)
         tint = self.model.floor_tint.cpu().numpy().copy()
         lens = float(self.model.blur), float(self.model.optical)
-        return Look(self.backdrop, self.lamp, tint, *lens, textures, light)
+        return Look(self.views[0].backdrop, self.lamp, tint, *lens, textures, light)
 
     def preview(self) -> np.ndarray:
         """Photos over their fakes."""
-        chosen = spread(len(self._photos), 4)
-        painter = Painter(self.rig, self.look(TEXTURE_SIZE // 2), self.backdrop.shape[1::-1])
+        chosen = self._first_view[spread(len(self._first_view), 4)]
+        painter = Painter(self.rig, self.look(TEXTURE_SIZE // 2), self.views[0].camera.size)
         return contact_sheet([self._photos[chosen], painter(self._poses[chosen])])

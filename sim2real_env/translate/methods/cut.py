@@ -41,8 +41,9 @@ class Cut(Method):
         for head, *pair in zip(self._heads, self._run(outputs, whole=False), keys, strict=True):
             count = pair[0][0, 0].numel()
             at = torch.randperm(count, generator=self.noise, device=self.device)[:_POSITIONS]
-            query, key = (head(each.flatten(2).mT[:, at]).float() for each in pair)
-            contrasts.append(patch_nce(*(functional.normalize(e, dim=-1) for e in (query, key))))
+            features = (head(each.flatten(2).mT[:, at]).float() for each in pair)
+            query, key = (functional.normalize(each, dim=-1) for each in features)
+            contrasts.append(patch_nce(query, key))
         of_scenes, of_photos = torch.stack(contrasts).mean(0).chunk(2)
         fakes = outputs[: len(sources)]
         return {

@@ -1,0 +1,57 @@
+"""An unseen viewpoint: fit from three cameras, then clone and test a reacher from a fourth.
+
+python -m experiments.viewpoint WORK
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import sim2real_env
+from experiments.common import options, photographed
+from sim2real_env.photos import contact_sheet, write_picture
+from sim2real_env.rig.sampling import sample_hovering, sample_objects
+
+given, rng = options(__doc__), np.random.default_rng(0)
+work, rig = given.work, sim2real_env.load_rig(Path(__file__).with_suffix(".yaml"))
+room = sim2real_env.StandInCamera(rig)
+
+
+def shoot(folder, camera, states):
+    room.aim(camera)
+    return photographed(folder, lambda row: room(states[row])[0], range(len(states)))
+
+
+def random_states(count):
+    objects = sample_objects(rig, count, rng)
+    return rig.states(sample_hovering(rig, rig.hover_points(objects[:, 0]), rng), objects)
+
+
+train, test = random_states(given.some(30)), random_states(given.some(25))
+for name, camera in rig.other_cameras.items():
+    shoot(work / "photos" / name, camera, train)
+names = [f"{row:03d}.png" for row in range(len(train))]
+sim2real_env.write_table(work / "states.csv", rig, names, train.joints, train.objects)
+
+rows = []
+for view, camera in {"seen": rig.other_cameras["middle"], "unseen": rig.camera}.items():
+    # Both are fitted alike, from the three sub-folders. Only the main camera differs.
+    cell, fitted, cloned = (
+        replace(rig, camera=replace(camera)),
+        work / view,
+        work / f"{view}-policy",
+    )
+    if not fitted.exists():
+        table = work / "states.csv"
+        sim2real_env.fit(cell, work / "photos", fitted, states=table, steps=given.some(1200))
+    if not cloned.exists():
+        sim2real_env.train(cell, fitted, "reach", cloned, steps=given.some(1500))
+    photos, policy = shoot(work / f"{view}-test", camera, test), sim2real_env.load_policy(cloned)
+    found = np.stack([policy.estimate(photo).state for photo in photos])
+    mm = 1000 * np.linalg.norm((found - test.objects)[..., :2], axis=-1)
+    fakes = sim2real_env.load_translator(fitted).still_camera()(test)
+    mse = np.mean((fakes / 255 - photos / 255) ** 2)
+    print(f"{view}: reacher {mm.mean():.2f} mm (median {np.median(mm):.2f}), frames' MSE {mse:.1e}")
+    rows.append([photos[0], fakes[0]])
+write_picture(work / "viewpoint.jpg", contact_sheet([np.concatenate(rows)]))
