@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import trimesh
 
 from sim2real_env import Renderer, Sim2RealError, init_rig, load_rig
 from sim2real_env.control import Controls, towards
-from sim2real_env.real.clearance import Clearance
+from sim2real_env.real.guard import Limits
 from sim2real_env.rig.meshes import Mesh, read_mesh
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.rig.surface import surface_of
@@ -304,11 +305,11 @@ def test_init_lays_out_a_cell_that_another_robot_can_work_in(tmp_path, urdf, joi
         np.vstack([corners * [1, 1, 0], rig.arm.frames(rig.home)[:, :3, 3]])
     ).all()
     controls, poses = Controls(rig, "reach"), np.tile(rig.home, (4, 1))
-    for _ in range(30):
-        tools = rig.arm.tool_pose(poses)[:, :3, 3]
-        poses = controls.joint_goals(poses, tools, towards(corners, tools, 0.03))
+    with closing(Limits(controls)) as limits:
+        for _ in range(25):
+            tools = rig.arm.tool_pose(poses)[:, :3, 3]
+            goals = controls.joint_goals(poses, tools, towards(corners, tools, 0.03))
+            for start, goal in zip(poses, goals, strict=True):
+                assert limits.objection(start, goal, rig.states().objects[0]) is None
+            poses = goals
     np.testing.assert_allclose(tools, corners, atol=2e-3)
-    clearance = Clearance(rig)
-    gaps = clearance.along(np.vstack([rig.home, poses]), np.full((1, 3), np.nan))
-    clearance.close()
-    assert min(gap.min() for gap in gaps.values()) > 0.01

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 DOWN = np.array([0.0, 0.0, -1.0])
+_MARGIN_RAD = 0.11
 _TILT_M = 0.1  # a radian of tilt costs as much as this distance
 _UPRIGHT_COS = np.cos(np.radians(1))
 _IDENTITY = np.eye(4)
@@ -32,6 +33,12 @@ class Arm:
 
     def __len__(self) -> int:
         return len(self.axes)
+
+    @cached_property
+    def working_limits(self) -> np.ndarray:
+        """(J, 2) short of the limits, by more than the guard keeps a real arm from them."""
+        margin = np.minimum(_MARGIN_RAD * ~self.prismatic, np.ptp(self.limits, axis=1) / 4)
+        return self.limits + margin[:, None] * [1, -1]
 
     @cached_property
     def _terms(self) -> np.ndarray:
@@ -67,10 +74,6 @@ class Arm:
     def tool_pose(self, joints: np.ndarray) -> np.ndarray:
         return self.frames(joints)[..., -1, :, :] @ self.tool_to_last
 
-    def around(self, joints: np.ndarray, distance: float) -> np.ndarray:
-        """(J, 2) ranges of `distance` either side of (J,) joints, within the limits."""
-        return np.clip(joints[:, None] + [-distance, distance], *self.limits.T[..., None])
-
     def twists(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(..., J, 3) spin and drift: joint j moves a point p beyond it at spin × p + drift."""
         axes = (frames[..., 1:, :3, :3] @ self.axes[:, :, None])[..., 0]
@@ -80,8 +83,8 @@ class Arm:
     def reach(self, points: np.ndarray, start: np.ndarray, iterations: int = 30) -> np.ndarray:
         """Joints near `start` that bring the tool to (..., 3) `points`, pointing down if it can.
 
-        Damped least squares within the limits. A point out of reach gives the closest pose found,
-        so check the result with `tool_pose` where that matters.
+        Damped least squares within the working limits. A point out of reach gives the closest pose
+        found, so check the result with `tool_pose` where that matters.
         """
         joints = np.broadcast_to(start, (*points.shape[:-1], len(self))).astype(float)
         joints, leaning = self._solve(points, joints, iterations, _TILT_M)
@@ -93,7 +96,8 @@ class Arm:
         self, points: np.ndarray, joints: np.ndarray, iterations: int, tilt_m: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """The joints, and where the tool still leant before the last step."""
-        low, high = self.limits.T
+        low = np.maximum(np.minimum(joints, self.working_limits[:, 0]), self.limits[:, 0])
+        high = np.minimum(np.maximum(joints, self.working_limits[:, 1]), self.limits[:, 1])
         for _ in range(iterations):
             frames = self.frames(joints)
             tool = frames[..., -1, :, :] @ self.tool_to_last

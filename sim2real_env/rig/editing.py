@@ -31,7 +31,6 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
         lines = [f"model: {spec.model}  # or {others}, or `urdf: FILE`"]
     found, home = read_robot(spec, Path())
     arm, layout = found.arm, lay_out(found, home)
-    ranges = arm.around(layout.home, np.radians(30))
 
     def typed(joints: np.ndarray) -> np.ndarray:
         return np.where(arm.prismatic, joints.round(3), np.degrees(joints).round())
@@ -40,7 +39,7 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
         robot="\n  ".join(lines),
         joints=", ".join(_quoted(name)[1:-1] for name in found.joint_names),
         home=_listed(typed(layout.home), 3),
-        ranges="\n".join(f"  - {_listed(pair, 3)}" for pair in typed(ranges.T).T),
+        ranges="\n".join(f"  - {_listed(pair, 3)}" for pair in typed(layout.joint_range).T),
         position=_listed(layout.camera_position),
         looking_at=_listed(layout.looking_at),
         table_centre=_listed(layout.table.mean(0)),

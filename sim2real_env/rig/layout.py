@@ -1,6 +1,6 @@
 """A first layout for any arm: a home, an object area, a table and a camera to suit its size."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,8 +25,9 @@ _STARTS = 32
 class Layout:
     reach_m: float
     home: np.ndarray  # (J,)
-    object_area: np.ndarray  # (2, 2) lowest and highest x, y
-    table: np.ndarray  # (2, 2) likewise
+    joint_range: np.ndarray  # (2, J) lowest and highest
+    object_area: np.ndarray  # (2, 2) likewise, of x and y
+    table: np.ndarray  # (2, 2)
     camera_position: np.ndarray
     looking_at: np.ndarray
 
@@ -48,9 +49,13 @@ def lay_out(robot: Robot, home: np.ndarray | None) -> Layout:
         return np.sort(foot + reach * box @ facing.T, axis=0)
 
     area = _reachable(arm, home, placed(_AREA), 0.01 * reach)
-    shown = np.vstack([_link_corners(robot, home).reshape(-1, 3), _corners(area) * [1, 1, 0]])
+    joint_range = np.clip(home + np.radians([[-30], [30]]), *arm.working_limits.T)
+    posed = arm.tool_pose(sample_within(joint_range, (16,), rng))[:, :3, 3]
+    shown = np.vstack(
+        [*_link_corners(robot, home), _corners(area) * [1, 1, 0], posed[posed[:, 2] > 0]]
+    )
     camera = _framing(shown, facing @ _TO_CAMERA / np.linalg.norm(_TO_CAMERA))
-    return Layout(reach, home, area[:, :2], placed(_TABLE)[:, :2], *camera)
+    return Layout(reach, home, joint_range, area[:, :2], placed(_TABLE)[:, :2], *camera)
 
 
 def _framing(points: np.ndarray, back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,8 +73,7 @@ def _find_home(
     robot: Robot, goals: np.ndarray, starts: np.ndarray, reach_m: float
 ) -> tuple[np.ndarray, int]:
     """The best pose that inverse kinematics finds for (facings, N, 3) goals, and its facing."""
-    middle = robot.arm.limits.mean(1)
-    arm = replace(robot.arm, limits=0.9 * robot.arm.limits + 0.1 * middle[:, None])
+    arm, middle = robot.arm, robot.arm.limits.mean(1)
     points = goals.repeat(len(starts), axis=1)
     joints = arm.reach(points, np.tile(starts, (goals.shape[1], 1)), iterations=40)
     for _ in range(8):  # draw spare joints to the middle of their travel

@@ -138,7 +138,8 @@ def _from_degrees(values: np.ndarray, arm: Arm, key: str) -> np.ndarray:
 def _joint_range(spec: RobotSpec, arm: Arm, home: np.ndarray) -> np.ndarray:
     if spec.joint_range_deg is not None:
         return _from_degrees(np.array(spec.joint_range_deg, float), arm, "joint_range_deg")
-    return arm.around(home, np.radians(60))
+    around_home = home[:, None] + np.radians([-60, 60])
+    return np.clip(around_home, arm.limits[:, :1], arm.limits[:, 1:])
 
 
 def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
