@@ -93,3 +93,9 @@ def test_a_dense_rough_scan_is_held_to_the_most_triangles(rig, monkeypatch):
     surface = surface_of(scan, 1e-5)
     assert 200 < len(surface.faces) <= 500
     assert overlap(rig, scan, surface) > 0.97
+
+
+def test_a_round_objects_centroid_stays_on_its_axis(rig):
+    holed = replace(ball(), faces=ball().faces[1:])
+    for part in (rig.objects[3], Part("holed", 0, holed, holed.bounds, holed.area, 3e-4)):
+        assert np.abs(replace(part).centroid[:2]).max() < 2e-4

@@ -9,19 +9,23 @@ from sim2real_env.rig.meshes import Mesh
 
 _VIEWS = 64  # each is looked along both ways
 _PIXELS = 20_000  # rays through the mesh's area in one view, about four times those that hit it
+_OFF_CENTRE = np.array([0.37, 0.21, 0])  # or rays would run exactly along a symmetric mesh's edges
 
 
-def visible_sides(mesh: Mesh) -> np.ndarray:
-    """(F, 2) bool: whether each triangle's front and back show, or adjoin a side that does."""
+def visible_sides(mesh: Mesh, whole_sheets: bool = False) -> np.ndarray:
+    """(F, 2) bool: whether each triangle's front and back show, or adjoin a side that does.
+
+    With `whole_sheets`, a side that shows is followed as far as the surface goes.
+    """
     mesh = mesh.welded()
     pixel_m = np.sqrt(mesh.area / _PIXELS)
     points, normals = (mesh.vertices - mesh.bounds.mean(0)) / pixel_m, mesh.face_normals
     seen = np.zeros((len(mesh.faces), 2), bool)
     for axes in _views():
-        nearest, farthest = _first_and_last((points @ axes.T)[mesh.faces])
+        nearest, farthest = _first_and_last((points @ axes.T + _OFF_CENTRE)[mesh.faces])
         away = (normals @ axes[2] > 0).astype(int)
         seen[nearest, away[nearest]] = seen[farthest, 1 - away[farthest]] = True
-    return _with_neighbours(mesh.faces, seen)
+    return _with_neighbours(mesh.faces, seen, whole_sheets)
 
 
 def _views() -> np.ndarray:
@@ -64,11 +68,15 @@ def _first_and_last(triangles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return face[row[depth == near[ray]]], face[row[depth == far[ray]]]
 
 
-def _with_neighbours(faces: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _with_neighbours(faces: np.ndarray, seen: np.ndarray, repeatedly: bool) -> np.ndarray:
     """Add the sides that continue a seen one over an edge: the rays miss some small triangles."""
     starts = np.stack([faces, faces[:, ::-1]], axis=1)
     ends = np.roll(starts, -1, axis=2)
     edges, index = np.unique([starts << 32 | ends, ends << 32 | starts], return_inverse=True)
     own, opposite = index.reshape(2, *starts.shape)
-    shown = np.bincount(own[seen].ravel(), minlength=len(edges))
-    return seen | (shown[opposite] > seen[:, ::-1, None]).any(-1)  # its own back does not count
+    while True:
+        shown = np.bincount(own[seen].ravel(), minlength=len(edges))
+        more = seen | (shown[opposite] > seen[:, ::-1, None]).any(-1)  # its own back does not count
+        if not repeatedly or (more == seen).all():
+            return more
+        seen = more

@@ -15,7 +15,7 @@ from sim2real_env.rig.sides import visible_sides
 from sim2real_env.stored import fingerprint, load_tree, save_tree
 
 TEXTURE_SIZE = 256
-_RECIPE = 2  # part of the cache key: raise it when `_prepare` changes its output
+_RECIPE = 3  # part of the cache key: raise it when `_prepare` changes its output
 LINK_TOLERANCE_M = 1e-3
 OBJECT_TOLERANCE_M = 3e-4  # objects are located to a millimetre, and told apart by small lumps
 _SHADOW_COARSENESS = 4  # times the tolerance
@@ -87,7 +87,9 @@ def surface_of(mesh: Mesh, tolerance_m: float) -> Surface:
 
 def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
     shape = mesh if _uv_is_usable(mesh) else decimate(mesh, tolerance_m)
-    drawn, two_sided = _outside(_subdivided(shape))
+    # Objects turn about the centroid of their triangles, which a patchy inside would shift.
+    is_object = tolerance_m < LINK_TOLERANCE_M
+    drawn, two_sided = _outside(_subdivided(shape), whole_sheets=is_object)
     drawn = _unwrapped(drawn) if drawn.uv is None else drawn
     assert drawn.uv is not None
     faces = np.concatenate([drawn.faces, drawn.faces[two_sided, ::-1]])
@@ -117,9 +119,9 @@ def _subdivided(mesh: Mesh) -> Mesh:
     return Mesh(columns[:, :3], faces, None if mesh.uv is None else columns[:, 3:] * 1e6)
 
 
-def _outside(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
+def _outside(mesh: Mesh, whole_sheets: bool = False) -> tuple[Mesh, np.ndarray]:
     """The triangles that show, facing outwards, and which of them show from behind as well."""
-    front, back = visible_sides(mesh).T
+    front, back = visible_sides(mesh, whole_sheets).T
     faces = np.where(front[:, None], mesh.faces, mesh.faces[:, ::-1])
     return replace(mesh, faces=faces[front | back]), (front & back)[front | back]
 
