@@ -73,6 +73,23 @@ def generator_times(size: tuple[int, int]) -> np.ndarray:
         return timed(lambda: generator(torch.rand(1, 3, size[1], size[0])))
 
 
+def step_times(env: gymnasium.Env) -> np.ndarray:
+    """Of the expert's episodes."""
+    action, over = None, True
+
+    def prepare() -> None:
+        nonlocal action
+        if over:
+            env.reset()
+        action = env.unwrapped.expert_action()
+
+    def step() -> None:
+        nonlocal over
+        over = any(env.step(action)[2:4])
+
+    return timed(step, prepare)
+
+
 def row(
     path: Path, size: tuple[int, int], others: ProcessPoolExecutor, generator: np.ndarray
 ) -> list[str]:
@@ -90,11 +107,7 @@ def row(
     uvl = timed(lambda: renderer.scenes(next(poses)[None]))
     with gymnasium.make(ENV, translator=TextureTranslator(rig, look, {}), image_size=size) as env:
         env.reset(seed=0)
-        reset, last = timed(env.reset), [(None, 0, False, False)]
-        step = timed(
-            lambda: last.__setitem__(0, env.step(env.unwrapped.expert_action())),
-            lambda: any(last[0][2:4]) and env.reset(),
-        )
+        reset, step = timed(env.reset), step_times(env)
     ratios = [
         bullet[1] / uvl[1],
         pyrender[1] / uvl[1],

@@ -108,7 +108,7 @@ class Controls:
             np.minimum(self.workspace[0], tool_positions),
             np.maximum(self.workspace[1], tool_positions),
         )
-        points = np.clip(tool_positions + TOOL_STEP_M * actions, low, high)
+        points = (tool_positions + TOOL_STEP_M * actions).clip(low, high)
         travel = (arm.reach(points, joints, iterations=2) - joints) * actions.any(-1, keepdims=True)
         return joints + travel / np.maximum(
             1, np.abs(travel).max(-1, keepdims=True) / _MOST_JOINT_TRAVEL_RAD

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Self
 
@@ -47,8 +47,8 @@ class VideoFile(AbstractContextManager["VideoFile"]):
     def __init__(self, path: Path, frames_per_second: float) -> None:
         if path.suffix.lower() not in (".mp4", ".avi", ".mkv", ".mov"):
             raise Sim2RealError(f"{path} must end in .mp4, .avi, .mkv or .mov.")
-        self._path, self._rate = path, frames_per_second
-        self._output = atomic(path)
+        self._path, self._rate, self._frames = path, frames_per_second, 0
+        self._stack = ExitStack()
         self._writer: cv2.VideoWriter | None = None
 
     def __enter__(self) -> Self:
@@ -57,18 +57,24 @@ class VideoFile(AbstractContextManager["VideoFile"]):
     def write(self, image: np.ndarray) -> None:
         image = np.pad(image, [(0, len(image) % 2), (0, image.shape[1] % 2), (0, 0)], "edge")
         if self._writer is None:
+            # In full, because FFmpeg reads "a:b" as a protocol.
+            partial = str(self._stack.enter_context(atomic(self._path)).absolute())
             codec = cv2.VideoWriter.fourcc(*"mp4v")
-            partial = str(self._output.__enter__().absolute())  # FFmpeg reads "a:b" as a protocol
-            writer = cv2.VideoWriter(partial, codec, self._rate, image.shape[1::-1])
-            if not writer.isOpened():
-                raise Sim2RealError(f"Cannot write the video {self._path}.")
-            self._writer = writer
+            self._writer = cv2.VideoWriter(partial, codec, self._rate, image.shape[1::-1])
+            self._stack.callback(self._finish, self._writer, partial)
+        self._frames += 1
+        if not self._writer.isOpened():
+            self._stack.close()
         self._writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
 
+    def _finish(self, writer: cv2.VideoWriter, partial: str) -> None:
+        """OpenCV reports no failure to write, so read the file back."""
+        writer.release()
+        if cv2.VideoCapture(partial).get(cv2.CAP_PROP_FRAME_COUNT) < 0.9 * self._frames:
+            raise Sim2RealError(f"Cannot write the video {self._path}. Is the disk full?")
+
     def __exit__(self, *_: object) -> None:
-        if self._writer is not None:
-            self._writer.release()
-            self._output.__exit__(None, None, None)
+        self._stack.close()
 
 
 class Window:

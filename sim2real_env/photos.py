@@ -60,6 +60,10 @@ def read_photo(path: PathLike, at_least: Size | None = None) -> np.ndarray:
         raise Sim2RealError(f"Cannot read the photo {path}: {error}") from None
 
 
+def _video(path: Path) -> cv2.VideoCapture:
+    return cv2.VideoCapture(str(path.absolute()))  # FFmpeg reads "a:b" as a protocol
+
+
 @dataclass(frozen=True)
 class Photos:
     """A folder of photos, one photo or a video, whose frames are named 000000, 000001 and so on."""
@@ -78,20 +82,22 @@ class Photos:
         if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES:
             files = list_photos(path) if path.is_dir() else [path]
             return cls(path, files, len(files))
-        video = cv2.VideoCapture(str(path))
+        video = _video(path)
         count, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
         readable = video.grab()
+        if count < 1:  # the file does not say
+            count = 1 + sum(itertools.islice(iter(video.grab, False), MAX_PHOTOS))
         video.release()
         if not readable:
             raise Sim2RealError(f"{path} is not a folder, a photo or a video that can be read.")
-        return cls(path, None, max(count, 1), rate or None)
+        return cls(path, None, count, rate or None)
 
     def raw(self, at_least: Size | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Each name with its upright RGB image, one at a time."""
         if self.files is not None:
             yield from ((file.name, read_photo(file, at_least)) for file in self.files)
             return
-        video, reached_s = cv2.VideoCapture(str(self.path)), 0.0
+        video, reached_s = _video(self.path), 0.0
         try:
             for index in itertools.count():
                 found, frame = video.read()

@@ -117,6 +117,28 @@ def test_pose_from_a_board_on_the_table(rig, tmp_path, board):
     assert result.overlay.exists()
 
 
+def test_a_charuco_board_in_opencvs_older_layout_is_found():
+    markers = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_6X6_250)
+    pattern = cv2.aruco.CharucoBoard((7, 6), 0.04, 0.02, markers)
+    pattern.setLegacyPattern(True)
+    photo = np.dstack([pattern.generateImage((760, 660), marginSize=30)] * 3)
+    assert len(Board(7, 6, 0.04, 0.02).find(photo)[0]) == 30
+
+
+@pytest.mark.parametrize("suffix", ["yml", "json", "xml"])
+def test_intrinsics_as_the_installed_opencv_writes_them(write_rig, tmp_path, suffix):
+    file = cv2.FileStorage(str(path := tmp_path / f"lens.{suffix}"), cv2.FILE_STORAGE_WRITE)
+    file.writeComment("a remark")
+    file.write("image_width", 160)
+    file.write("image_height", 120)
+    file.write("camera_matrix", np.array([[140.0, 0, 80], [0, 140, 60], [0, 0, 1]]))
+    file.write("distortion_coefficients", np.array([-0.2, 0, 0, 0, 0]))
+    file.release()
+    calibrate_intrinsics(rig := write_rig(), path)
+    camera = load_rig(rig).camera
+    assert (camera.matrix[0, 0], camera.distortion[0]) == (140, -0.2)
+
+
 def test_intrinsics_from_charuco_photos(rig, tmp_path):
     board, camera = Board(7, 5, 0.06, 0.045), rig.camera.resized((960, 720))
     for index, spin in enumerate(

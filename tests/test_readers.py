@@ -156,3 +156,12 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
         partial.write_text("half")
         raise OSError("disk full")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_video_without_a_length_and_with_a_colon_in_its_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with open("cell-14:25.mjpeg", "wb") as stream:
+        for shade in range(30):
+            Image.new("RGB", (32, 24), (shade,) * 3).save(stream, "JPEG")
+    video = Photos.open("cell-14:25.mjpeg")
+    assert (video.count, len(list(video.thinned(5).raw()))) == (30, 5)

@@ -1,3 +1,6 @@
+import sys
+from pathlib import Path
+
 import gymnasium
 import huggingface_hub
 import numpy as np
@@ -7,6 +10,7 @@ import torch
 import sim2real_env
 from sim2real_env import Sim2RealError, Unpaired, fit
 from sim2real_env.photos import read_photo
+from sim2real_env.render import gl
 from sim2real_env.translate import unpaired
 from sim2real_env.translate.losses import hinge_gan, patch_nce
 from sim2real_env.translate.networks import InstanceNorm
@@ -97,3 +101,20 @@ def test_two_folders_and_no_rig(data, tmp_path):
     assert (len(written), read_photo(written[0]).shape) == (25, (566, 812, 3))
     with pytest.raises(Sim2RealError, match="has no rig"):
         sim2real_env.train(REACH / "rig.yaml", tmp_path / "t", "reach")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_worker_forked_after_the_parent_ran_the_network_does_not_hang():
+    if not gl.is_software():
+        pytest.skip("a GPU does not survive a fork")
+    translator = sim2real_env.load_translator(
+        Path(__file__).parent / "formats/v1/triton-paper.safetensors"
+    )
+    options = {"translator": translator, "image_size": 256}
+    expected = gymnasium.make("TritonXArmPose-v0", **options).reset(seed=0)[0]["image"]
+    forked = gymnasium.make_vec("TritonXArmPose-v0", 1, "async", {"context": "fork"}, **options)
+    try:
+        forked.reset_async(seed=0)
+        assert np.abs(forked.reset_wait(60)[0]["image"][0].astype(int) - expected).max() <= 1
+    finally:
+        forked.close(terminate=True)

@@ -91,12 +91,18 @@ class Reach(Simulation):
         )
         self.goal = self.rig.hover_points(state.objects[0, self.target])
         self.world.reset(state)
-        self._bodies = self.world.object_bodies()
+        self._layout, self._bodies = state.objects[0], self.world.object_bodies()
         self._at_rest = self._objects = self.world.object_frames(self._bodies)
 
     def _sense(self, joints: np.ndarray, frames: np.ndarray) -> None:
         super()._sense(joints, frames)
-        if (bodies := self.world.object_bodies()) != self._bodies:
+        bodies = self.world.object_bodies()
+        untouched = self._objects is self._at_rest
+        if bodies != self._bodies and untouched and not self.world.arm_is_at_an_object():
+            # Bullet wakes what the arm merely passes, and a small hull then rocks by itself.
+            self.world.place_objects(self._layout)
+            self._bodies = self.world.object_bodies()
+        elif bodies != self._bodies:
             self._bodies, self._objects = bodies, self.world.object_frames(bodies)
             moved = np.abs(self._objects - self._at_rest)[:, :3] * [0.05, 0.05, 0.05, 1]
             self._knocked |= bool(moved.max() > _KNOCKED)

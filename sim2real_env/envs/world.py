@@ -19,6 +19,7 @@ from sim2real_env.rig import Part, Rig, States
 _SILENCING = threading.Lock()
 _PHYSICS_HZ = 30
 _MARGIN_M = 0.001  # Bullet grows every hull by this much
+_TOUCH_M = 0.01  # what the arm struck early in a step may be this far off by its end
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
 
 
@@ -193,6 +194,12 @@ class World:
     def joints(self) -> np.ndarray:
         return np.array(
             [state[0] for state in self.api.getJointStates(self.arm, self.joint_ids, **self.client)]
+        )
+
+    def arm_is_at_an_object(self) -> bool:
+        return any(
+            self.api.getClosestPoints(self.arm, body, _TOUCH_M, **self.client)
+            for body in self.objects
         )
 
     def object_bodies(self) -> list[tuple[tuple[float, ...], tuple[float, ...]]]:

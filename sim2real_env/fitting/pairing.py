@@ -241,7 +241,8 @@ class SelfPairing:
                     f"{' and '.join(found)} on average{f', as shown in {shown}' if shown else ''}. "
                     f"Say in the rig which is which, such as `colour: '{found[0]}'` or `colour: "
                     f"red` under {names[0]!r}; all but one of them need a hint that tells them "
-                    "apart. Then run the same command again, and it carries on from here."
+                    "apart. Then run the same command again, and it carries on from here. If the "
+                    "shapes do differ, they are too small in the photos: move the camera closer."
                 )
             pairing.states.objects[:, twins] = pairing.states.objects[:, order]
             pairing.scales[twins] = 1

@@ -10,6 +10,7 @@ _MARGIN_RAD = 0.11
 _TILT_M = 0.1  # a radian of tilt costs as much as this distance
 _UPRIGHT_COS = np.cos(np.radians(1))
 _IDENTITY = np.eye(4)
+_PLACE = np.array([[1.0], [0.0]])  # keeps a place, and drops the direction under it
 _LEVI_CIVITA = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3)
 
 
@@ -42,32 +43,28 @@ class Arm:
 
     @cached_property
     def _terms(self) -> np.ndarray:
-        """(4, J, 4, 4): a joint's transform is these weighted by 1, sin q, 1 - cos q and q."""
+        """(J, 4, 16): a joint's transform is these weighted by sin q, cos q, q and 1."""
         terms = np.zeros((len(self), 4, 4, 4))
         turn = np.cross(np.eye(3), (self.axes * ~self.prismatic[:, None])[:, None])
-        terms[:, 0] = np.eye(4)
-        terms[:, 1, :3, :3] = turn
-        terms[:, 2, :3, :3] = turn @ turn
-        terms[:, 3, :3, 3] = self.axes * self.prismatic[:, None]
-        return np.ascontiguousarray((self.origins[:, None] @ terms).swapaxes(0, 1))
+        terms[:, 0, :3, :3] = turn
+        terms[:, 1, :3, :3] = -turn @ turn
+        terms[:, 2, :3, 3] = self.axes * self.prismatic[:, None]
+        terms[:, 3] = np.eye(4) - terms[:, 1]
+        return (self.origins[:, None] @ terms).reshape(len(self), 4, 16)
 
     def frames(self, joints: np.ndarray) -> np.ndarray:
         """(..., J) joint positions to (..., J + 1, 4, 4) frame-to-base transforms."""
-        fixed, *moving = self._terms
-        angles = joints[..., None, None]
-        frames = np.empty((*joints.shape[:-1], len(self) + 1, 4, 4))
+        weights = np.ones((*joints.shape, 1, 4))
+        np.sin(joints, out=weights[..., 0, 0])
+        np.cos(joints, out=weights[..., 0, 1])
+        weights[..., 0, 2] = joints
+        frames = np.empty((*joints.shape[:-1], len(self.axes) + 1, 4, 4))
         frames[..., 0, :, :] = _IDENTITY
-        frames[..., 1:, :, :] = (
-            fixed
-            + np.sin(angles) * moving[0]
-            + (1 - np.cos(angles)) * moving[1]
-            + angles * moving[2]
-        )
+        chain = frames[..., 1:, :, :]
+        chain[:] = (weights @ self._terms).reshape(chain.shape)
         span = 1
-        while span < len(self):  # products along the chain, in a few whole-array steps
-            frames[..., 1 + span :, :, :] = (
-                frames[..., 1:-span, :, :] @ frames[..., 1 + span :, :, :]
-            )
+        while span < len(self.axes):  # products along the chain, in a few whole-array steps
+            chain[..., span:, :, :] = chain[..., :-span, :, :] @ chain[..., span:, :, :]
             span *= 2
         return frames
 
@@ -86,7 +83,7 @@ class Arm:
         Damped least squares within the working limits. A point out of reach gives the closest pose
         found, so check the result with `tool_pose` where that matters.
         """
-        joints = np.broadcast_to(start, (*points.shape[:-1], len(self))).astype(float)
+        joints = start + np.zeros((*points.shape[:-1], 1))
         joints, leaning = self._solve(points, joints, iterations, _TILT_M)
         if leaning.any():  # a small arm cannot point down everywhere, and the place matters more
             joints[leaning] = self._solve(points[leaning], joints[leaning], iterations, 0)[0]
@@ -95,24 +92,39 @@ class Arm:
     def _solve(
         self, points: np.ndarray, joints: np.ndarray, iterations: int, tilt_m: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The joints, and where the tool still leant before the last step."""
-        low = np.maximum(np.minimum(joints, self.working_limits[:, 0]), self.limits[:, 0])
-        high = np.minimum(np.maximum(joints, self.working_limits[:, 1]), self.limits[:, 1])
+        """The joints, and where the tool still leant before the last step.
+
+        Each environment step runs this, so it is written to make few NumPy calls.
+        """
+        (lowest, highest), (low, high) = self.limits.T, self.working_limits.T
+        low = np.maximum(np.minimum(joints, low), lowest)
+        high = np.minimum(np.maximum(joints, high), highest)
+        wanted = np.empty((*points.shape[:-1], 2, 3))  # the tool's place, and its direction
+        wanted[..., 0, :], wanted[..., 1, :] = points, tilt_m * DOWN
+        on_tool = self.tool_to_last.T[:1:-1] * [[1], [tilt_m]]
         for _ in range(iterations):
             frames = self.frames(joints)
-            tool = frames[..., -1, :, :] @ self.tool_to_last
-            position, pointing = tool[..., :3, 3], tool[..., :3, 2]
-            error = np.concatenate([points - position, tilt_m * (DOWN - pointing)], -1)
+            tool = on_tool @ frames[..., -1, :3, :].mT
+            error = (wanted - tool).reshape(*points.shape[:-1], 6, 1)
             if np.abs(error).max() < 2e-4:
                 break
-            spin, drift = self.twists(frames)
-            moves = cross(spin, position[..., None, :]) + drift
-            moves = np.concatenate([moves, tilt_m * cross(spin, pointing[..., None, :])], -1)
-            pull = moves @ error[..., None]
+            axes = self.axes[:, None] @ frames[..., 1:, :3, :3].mT
+            moves = cross(axes, tool[..., None, :, :] - frames[..., 1:, None, :3, 3] * _PLACE)
+            if self._slides:
+                moves = np.where(self.prismatic[:, None, None], axes * _PLACE, moves)
+            moves = moves.reshape(*joints.shape, 6)
+            pull = moves @ error
             free = np.where(pull[..., 0] > 0, joints < high, joints > low)[..., None]
             moves *= free  # the others make up for a joint that is against its limit
-            normal = moves @ moves.swapaxes(-1, -2) + 2e-4 * np.eye(len(self))
-            step = np.linalg.solve(normal, pull * free)[..., 0]
-            step /= np.maximum(1, np.abs(step).max(-1, keepdims=True) / 0.3)
-            joints = np.clip(joints + step, low, high)
-        return joints, pointing[..., 2] > -_UPRIGHT_COS
+            step = np.linalg.solve(moves @ moves.mT + self._damping, pull * free)[..., 0]
+            step *= 0.3 / np.abs(step).max(-1, keepdims=True, initial=0.3)
+            joints = np.minimum(np.maximum(joints + step, low), high)
+        return joints, frames[..., -1, 2, :] @ self.tool_to_last[:, 2] > -_UPRIGHT_COS
+
+    @cached_property
+    def _slides(self) -> bool:
+        return bool(self.prismatic.any())
+
+    @cached_property
+    def _damping(self) -> np.ndarray:
+        return 2e-4 * np.eye(len(self))

@@ -83,6 +83,8 @@ class Section(BaseModel):
         for key in keys.keys() - cls.model_fields.keys():
             nearest = difflib.get_close_matches(key, cls.model_fields, n=1, cutoff=0)[0]
             raise ValueError(f"unknown key {key!r}. Did you mean {nearest!r}?")
+        if keys.get("colour", "") is None:
+            raise ValueError("colour is empty. YAML reads # as a comment, so write '#rrggbb'")
         return {key: value for key, value in keys.items() if value is not None}
 
     def _one_of(self, *names: str) -> None:

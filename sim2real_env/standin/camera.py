@@ -41,6 +41,7 @@ class StandInCamera:
                 "The stand-in camera needs Mitsuba: `pip install '.[standin]'` in the checkout."
             ) from None
         mitsuba.set_variant("scalar_rgb")
+        mitsuba.set_log_level(mitsuba.LogLevel.Error)  # CAD slivers draw harmless warnings
         self._mi: Any = mitsuba
         self.rig = load_rig(rig)
         self.size = size or self.rig.camera.size

@@ -56,7 +56,10 @@ def write_scene(path: Path, scene: np.ndarray) -> None:
         atomic(path) as partial,
         OpenEXR.File(header, {"RGB": np.ascontiguousarray(scene)}) as file,
     ):
-        file.write(str(partial))
+        try:
+            file.write(str(partial))
+        except RuntimeError as error:
+            raise Sim2RealError(f"Cannot write {path}: {error}") from None
 
 
 def label_values(scenes: list[np.ndarray]) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Fitting and running the translators that are a convolutional generator."""
 
+import multiprocessing
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
+import torch
 from torch import nn
 
 from sim2real_env.errors import Sim2RealError
@@ -29,6 +32,7 @@ _GPU_HEIGHT = 576
 _SCENES = 2000
 _PIXELS_IN_ALL = 40_000_000  # of scenes, and of photos
 _PIXELS_AT_ONCE = 100_000
+_IMPORTED_BY = os.getpid()
 
 
 def _with_backdrop(scenes: np.ndarray) -> np.ndarray:
@@ -41,6 +45,12 @@ def _with_backdrop(scenes: np.ndarray) -> np.ndarray:
         ]
     )
     return np.where(scenes[..., 2:] == 0, grid.astype(np.float32), scenes)
+
+
+def _one_thread_in_workers() -> None:
+    """After a fork, torch waits for ever on its parent's threads. Workers share cores anyway."""
+    if os.getpid() != _IMPORTED_BY or multiprocessing.parent_process() is not None:
+        torch.set_num_threads(1)
 
 
 def _plain_camera(rig: Rig, backdrop: np.ndarray, size: Size) -> DepthCamera:
@@ -68,6 +78,7 @@ class NetworkTranslator(Translator):
     def from_tree(cls, rig: Rig | None, tree: Tree) -> "NetworkTranslator":
         if tree["method"] not in METHODS:
             raise Sim2RealError(f"The method {tree['method']!r} needs a newer sim2real-env.")
+        _one_thread_in_workers()
         settings, labels = Unpaired(**tree["settings"]), tree["labels"]
         generator = seeded(
             0, lambda: METHODS[settings.name].build_generator(settings, len(labels), frozen=True)
@@ -107,6 +118,7 @@ class NetworkTranslator(Translator):
 
     def _generate(self, sources: np.ndarray) -> np.ndarray:
         """The generator runs at the height that it was trained at, whatever the sources' is."""
+        _one_thread_in_workers()
         height, size = self.settings.height or sources.shape[1], sources.shape[2:0:-1]
         sources = np.stack([at_height(s, height, exact=not self._reads_renders) for s in sources])
         sources = _with_backdrop(sources) if self.has_rig and not self._reads_renders else sources
