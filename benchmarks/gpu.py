@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 import sim2real_env
-from sim2real_env.render import gl
+from sim2real_env.render import context
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
 from sim2real_env.translate.methods import METHODS, base
 
@@ -69,6 +69,6 @@ def paper() -> None:
 
 
 if __name__ == "__main__":
-    print(torch.cuda.get_device_name(), "|", gl.device_name())
+    print(torch.cuda.get_device_name(), "|", context.device_name())
     for name in sys.argv[1:] or ("frames", "paper"):
         {"frames": frames, "paper": paper}[name]()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from trimesh import Trimesh
 
 from sim2real_env import Rig, StandInCamera, Unpaired
 from sim2real_env.photos import Photos, write_picture
@@ -71,7 +72,9 @@ class DeformingCamera(StandInCamera):
         self._paint = paint
         super().__init__(rig)
 
-    def colours(self, index, shape, hue, rng):
+    def colours(
+        self, index: int, shape: Trimesh, hue: float | None, rng: np.random.Generator
+    ) -> np.ndarray:
         if index < len(self.rig.parts) - 1:
             return super().colours(index, shape, hue, rng)
         self._rest = shape

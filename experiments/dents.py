@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 import sim2real_env
 from experiments.common import (
     DeformingCamera,
+    Warp,
     deformed,
     grid_mesh,
     options,
@@ -24,6 +25,7 @@ from experiments.common import (
 from sim2real_env.photos import contact_sheet, write_picture
 from sim2real_env.render import Painter
 from sim2real_env.render.plain import plain_look, plain_palettes
+from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_objects
 from sim2real_env.training import Run, best_device, half_precision, seeded
 from sim2real_env.translate.backdrop import median_backdrop
@@ -34,7 +36,7 @@ from sim2real_env.translate.vgg import Vgg
 RADIUS, HEIGHT = 0.033, 0.122
 
 
-def can_mesh():
+def can_mesh() -> Mesh:
     wall = [(RADIUS, z) for z in np.linspace(0.008, 0.11, 24)]
     lid = [(0.027, HEIGHT), (0.025, HEIGHT), (0.024, 0.118), (0.012, 0.118), (1e-4, 0.118)]
     radius, z = np.array([(1e-4, 0), (0.026, 0), *wall, *lid]).T[..., None]
@@ -43,7 +45,7 @@ def can_mesh():
     return grid_mesh(np.stack(rings, -1))
 
 
-def paint(points):
+def paint(points: np.ndarray) -> np.ndarray:
     """Bare ends, and a label with a ribbon, lettering and a bar code."""
     turn, z = np.arctan2(points[:, 1], points[:, 0]), points[:, 2]
     colours = np.tile([0.55, 0.02, 0.03], (len(points), 1))
@@ -54,7 +56,7 @@ def paint(points):
     return colours
 
 
-def crush(rng, crushed):
+def crush(rng: np.random.Generator, crushed: int) -> Warp:
     """A lattice of random pushes, mostly inwards, and fine wrinkles. The ends stay round."""
     turn, z = np.meshgrid(np.arange(6) * np.pi / 3, [0.03, 0.05, 0.07, 0.09])
     turn = turn.ravel() + rng.uniform(0, 1, turn.size)
@@ -64,7 +66,7 @@ def crush(rng, crushed):
     pushes = rng.normal(0, 0.003, knots.shape) - outwards * rng.exponential(0.005, (len(knots), 1))
     ripples, phases = rng.normal(0, 160, (3, 6)), rng.uniform(0, 7, 6)
 
-    def warp(points):
+    def warp(points: np.ndarray) -> np.ndarray:
         apart = (points**2).sum(1)[:, None] - 2 * points @ knots.T + (knots**2).sum(1)
         wrinkles = 0.012 * np.sin(points @ ripples + phases).sum(1, keepdims=True) * [1, 1, 0]
         middle = np.sin(np.pi * points[:, 2:] / HEIGHT).clip(0) ** 0.5
@@ -74,14 +76,14 @@ def crush(rng, crushed):
     return warp
 
 
-def cans(count, seed):
+def cans(count: int, seed: int) -> list[tuple[np.ndarray, Warp]]:
     """Poses and warps. Every second can is crushed."""
     rng = np.random.default_rng(seed)
     poses = rig.poses(rig.states(objects=sample_objects(rig, count, rng)))
     return [(pose, crush(rng, index % 2)) for index, pose in enumerate(poses)]
 
 
-def painted(painter, palette=None):
+def painted(painter: Painter, palette: np.ndarray | None = None) -> np.ndarray:
     frames = []
     for poses, warp in simulated:
         painter.renderer.reshape(deformed(rig, warp))
@@ -90,14 +92,14 @@ def painted(painter, palette=None):
 
 
 @torch.no_grad()
-def features(images):
+def features(images: np.ndarray) -> Tensor:
     """All of VGG but its last convolution, which is what stays frozen."""
     batches = torch.from_numpy(images).to(device).permute(0, 3, 1, 2).split(8)
     with half_precision(device):
         return torch.cat([vgg(batch / 255, [before_last])[0] for batch in batches]).float()
 
 
-def verdicts(frames, tests):
+def verdicts(frames: np.ndarray, tests: Tensor) -> np.ndarray:
     """Train VGG's last convolution and a head, as the paper does, and judge the test photos."""
     rng = np.random.default_rng(0)
     spoiled = frames * rng.normal(1, 0.05, (len(frames), 1, 1, 1)) + rng.normal(0, 2, frames.shape)

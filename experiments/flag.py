@@ -6,6 +6,7 @@ The simulator's flag has four numbers: the wind's direction, and the wave's phas
 Self-pairing finds them for each photo: first by outline, then by the learned look.
 """
 
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -22,25 +23,28 @@ from experiments.common import (
     photographed,
     with_last_mesh,
 )
+from sim2real_env import Renderer, Rig, States
 from sim2real_env.photos import contact_sheet, write_picture
 from sim2real_env.render import Painter
 from sim2real_env.training import Run
 from sim2real_env.translate.backdrop import median_backdrop
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
+from sim2real_env.translate.translator import FakeCamera
 
+FLAG = 3  # its label, after the foot's and the pole's
 LOW, HIGH = np.array([[-np.pi, -np.pi, 0.015, -6], [np.pi, np.pi, 0.045, 6]])
 NUDGES = np.array([0.02, 0.12, 0.002, 0.7])  # each moves the flag about a pixel
 
 
-def wave(shape, points):
+def wave(shape: np.ndarray, points: np.ndarray) -> np.ndarray:
     _, phase, height, slant = shape
     x, _, z = points.T
     swing = height * x / 0.3 * np.sin(30 * x + slant * (z - 0.3) * 2 - phase)
     return points + np.column_stack([-height * x * 3, swing, -0.3 * x**2])
 
 
-def paint(points):
+def paint(points: np.ndarray) -> np.ndarray:
     """Stripes, a canton with dots, and a ring."""
     x, z = points[:, 0], points[:, 2] - 0.19
     colours = np.where((z // 0.029 % 2)[:, None], [0.75, 0.75, 0.7], [0.02, 0.25, 0.55])
@@ -59,36 +63,37 @@ sheet = np.stack(
 rig = with_last_mesh(rig, grid_mesh(sheet))
 
 
-def rig_of(shape):
+def rig_of(shape: np.ndarray) -> Rig:
     return deformed(rig, partial(wave, shape))
 
 
-def states_of(shapes):
+def states_of(shapes: np.ndarray) -> States:
     return rig.states(np.reshape(shapes, (-1, 4))[:, :1])
 
 
-def draw(renderer, how, shape):
+def draw(renderer: Renderer, how: FakeCamera, shape: np.ndarray) -> np.ndarray:
     renderer.reshape(rig_of(shape))
     return how(states_of(shape))[0]
 
 
-def small(images):
+def small(images: Iterable[np.ndarray]) -> np.ndarray:
     return np.stack([cv2.resize(i, (48, 36), interpolation=cv2.INTER_AREA).ravel() for i in images])
 
 
-def nearest(wanted, offered):
-    """For each image wanted, the row of the most alike on offer."""
-    wanted, offered = small(wanted).astype("f4"), small(offered).astype("f4")
+def nearest(photos: np.ndarray, fakes: Iterable[np.ndarray]) -> np.ndarray:
+    """For each photo, the number of the fake that is most like it."""
+    wanted, offered = small(photos).astype("f4"), small(fakes).astype("f4")
     return ((offered**2).sum(1) - 2 * wanted @ offered.T).argmin(1)
 
 
-def refined(fake, photo, shape):
-    def misses(shape):
-        return cv2.GaussianBlur((fake(shape) - photo.astype("f4")) / 255, (5, 5), 1)[
-            ::2, ::2
-        ].ravel()
+def refined(
+    fake: Callable[[np.ndarray], np.ndarray], photo: np.ndarray, shape: np.ndarray
+) -> tuple[float, np.ndarray]:
+    def misses(shape: np.ndarray) -> np.ndarray:
+        difference = (fake(shape) - photo.astype("f4")) / 255
+        return cv2.GaussianBlur(difference, (5, 5), 1)[::2, ::2].ravel()
 
-    def slopes(shape):
+    def slopes(shape: np.ndarray) -> np.ndarray:
         ahead, here = np.stack([misses(shape + nudge) for nudge in np.diag(NUDGES)]), misses(shape)
         return (ahead - here).T / NUDGES
 
@@ -96,7 +101,7 @@ def refined(fake, photo, shape):
     return best.cost, best.x
 
 
-def fitted(photos, shapes, steps):
+def fitted(photos: np.ndarray, shapes: np.ndarray, steps: int) -> Painter:
     states, rigs = states_of(shapes), [rig_of(shape) for shape in shapes]
     job = PairedFit(rig, photos, states, find_lamp(rig, photos, states), rigs=rigs)
     Run().train("fitting", job, given.some(steps))
@@ -114,9 +119,9 @@ photos, tests = (
     for name, each in (("train", hidden), ("test", true))
 )
 
-bank, renderer = rng.uniform(LOW, HIGH, (given.some(2000), 4)), sim2real_env.Renderer(rig)
+bank, renderer = rng.uniform(LOW, HIGH, (given.some(2000), 4)), Renderer(rig)
 moving = np.abs(photos.astype(int) - median_backdrop(photos)).max(-1) > 40
-outlines = ((draw(renderer, renderer.labels, shape) == 3).astype("f4") for shape in bank)
+outlines = ((draw(renderer, renderer.labels, shape) == FLAG).astype("f4") for shape in bank)
 shapes, costs = bank[nearest(moving.astype("f4"), outlines)], np.zeros(len(photos))
 for keep, steps in ((1, 150), (0.6, 300), (0.8, 400)):
     best = costs.argsort()[: round(keep * len(photos))]
@@ -131,7 +136,7 @@ best = costs <= 3 * np.median(costs)
 painter = fitted(photos[best], shapes[best], 1200)
 
 fakes = np.stack([draw(painter.renderer, painter.smooth, shape) for shape in true])
-on_flag = np.stack([draw(renderer, renderer.labels, shape) == 3 for shape in true])
+on_flag = np.stack([draw(renderer, renderer.labels, shape) == FLAG for shape in true])
 errors = ((fakes / 255 - tests / 255) ** 2).mean(-1)
 print(f"MSE {errors.mean():.2e}; on the flag alone, {errors[on_flag].mean():.2e}")
 print(f"The flag covers {on_flag.mean():.0%} of a frame. {best.sum()} photos were paired.")

@@ -4,6 +4,7 @@ python -m experiments.textures WORK
 """
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import trimesh
@@ -30,7 +31,7 @@ table = sim2real_env.read_table(cell / "val.csv", rig)
 states = table.states[table.rows_for(names)]
 
 
-def export(path):
+def export(path: Path) -> None:
     """The cell as in the first photo. glTF has y up, and trimesh counts v from the bottom."""
     scene, upright = trimesh.Scene(), np.eye(4)[[1, 2, 0, 3]]
     for part, texture, pose in zip(rig.parts, look.textures, rig.poses(states)[0], strict=True):
@@ -44,7 +45,7 @@ def export(path):
     scene.export(path)
 
 
-def paint_agreement(path):
+def paint_agreement(path: Path) -> float:
     """How the exported arm's colours correlate with the paint that the stand-in used.
 
     The objects are left out, because a symmetric one's texture may be turned on its mesh.
@@ -52,7 +53,9 @@ def paint_agreement(path):
     meshes, pairs = trimesh.load(path, process=False).geometry, []
 
     class Witness(sim2real_env.StandInCamera):
-        def colours(self, index, shape, hue, rng):
+        def colours(
+            self, index: int, shape: trimesh.Trimesh, hue: float | None, rng: np.random.Generator
+        ) -> np.ndarray:
             paint, mesh = super().colours(index, shape, hue, rng), meshes[rig.parts[index].name]
             if hue is None:
                 points, faces = trimesh.sample.sample_surface(mesh, 4000, seed=0)
@@ -68,7 +71,7 @@ def paint_agreement(path):
     return np.corrcoef(np.concatenate(pairs).reshape(-1, 2).T)[0, 1]
 
 
-def swapped(shift):
+def swapped(shift: int) -> Painter:
     """Each object in another's paint. Their UV layouts differ, so points are matched in 3-D."""
     textures, points = look.textures.copy(), {}
     for index in objects:
@@ -80,7 +83,7 @@ def swapped(shift):
     return Painter(rig, replace(look, textures=textures))
 
 
-def unproject(states):
+def unproject(states: sim2real_env.States) -> tuple[np.ndarray, np.ndarray]:
     """Fake photos, and the number of the texel that each pixel shows. The backdrop's are pixels."""
     fakes, scenes = Painter(rig, look).with_depths(states)
     u, v = np.minimum(scenes[..., :2] * TEXELS, TEXELS - 1).astype(int).transpose(3, 0, 1, 2)
@@ -88,7 +91,7 @@ def unproject(states):
     return fakes, np.where(labels, pixels.size + (labels * TEXELS + v) * TEXELS + u, pixels)
 
 
-def isolated_shadows():
+def isolated_shadows() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """As in the paper: fakes less the reprojection of the mean recovered texture of 100 frames."""
     layouts = sample_objects(rig, given.some(100), rng)
     joints = sample_hovering(rig, rig.hover_points(layouts[:, 0]), rng)

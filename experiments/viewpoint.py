@@ -11,6 +11,7 @@ import numpy as np
 import sim2real_env
 from experiments.common import options, photographed
 from sim2real_env.photos import contact_sheet, write_picture
+from sim2real_env.rig import Camera, States
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
 
 given, rng = options(__doc__), np.random.default_rng(0)
@@ -18,12 +19,12 @@ work, rig = given.work, sim2real_env.load_rig(Path(__file__).with_suffix(".yaml"
 room = sim2real_env.StandInCamera(rig)
 
 
-def shoot(folder, camera, states):
+def shoot(folder: Path, camera: Camera, states: States) -> np.ndarray:
     room.aim(camera)
     return photographed(folder, lambda row: room(states[row])[0], range(len(states)))
 
 
-def random_states(count):
+def random_states(count: int) -> States:
     objects = sample_objects(rig, count, rng)
     return rig.states(sample_hovering(rig, rig.hover_points(objects[:, 0]), rng), objects)
 

@@ -176,7 +176,7 @@ def test_the_sb3_vector_environment_reports_ends_as_sb3_expects():
 
 def test_workers_match_the_parent_even_when_forked_after_it_has_rendered():
     expected = gymnasium.make(TRANSLATED[0]).reset(seed=1)[0]["image"]
-    if sim2real_env.render.gl.is_software():
+    if sim2real_env.render.context.is_software():
         forked = gymnasium.make_vec(TRANSLATED[0], 2, "async", {"context": "fork"})
         forked.reset_async(seed=0)
         np.testing.assert_array_equal(forked.reset_wait(60)[0]["image"][1], expected)

@@ -160,7 +160,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 def test_a_video_without_a_length_and_with_a_colon_in_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with open("cell-14:25.mjpeg", "wb") as stream:
+    with (tmp_path / "cell-14:25.mjpeg").open("wb") as stream:
         for shade in range(30):
             Image.new("RGB", (32, 24), (shade,) * 3).save(stream, "JPEG")
     video = Photos.open("cell-14:25.mjpeg")

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sim2real_env import Renderer, Sim2RealError, load_rig, read_table
-from sim2real_env.render import Lamp, Shading, gl
+from sim2real_env.render import Lamp, Shading, context
 from sim2real_env.rig.states import transform
 from tests.conftest import REACH, random_states
 
@@ -138,7 +138,7 @@ def test_without_opengl_the_error_names_the_package(tmp_path):
 
 
 def test_a_fork_that_the_driver_cannot_survive_fails_with_the_remedy(rig, monkeypatch):
-    monkeypatch.setattr(gl._Process, "broken_by_fork", True)
+    monkeypatch.setattr(context._Process, "broken_by_fork", True)
     with pytest.raises(Sim2RealError, match="spawn"):
         Renderer(rig).scenes(rig.states())
 

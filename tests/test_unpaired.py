@@ -10,7 +10,7 @@ import torch
 import sim2real_env
 from sim2real_env import Sim2RealError, Unpaired, fit
 from sim2real_env.photos import read_photo
-from sim2real_env.render import gl
+from sim2real_env.render import context
 from sim2real_env.translate import unpaired
 from sim2real_env.translate.losses import hinge_gan, patch_nce
 from sim2real_env.translate.networks import InstanceNorm
@@ -105,7 +105,7 @@ def test_two_folders_and_no_rig(data, tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_worker_forked_after_the_parent_ran_the_network_does_not_hang():
-    if not gl.is_software():
+    if not context.is_software():
         pytest.skip("a GPU does not survive a fork")
     translator = sim2real_env.load_translator(
         Path(__file__).parent / "formats/v1/triton-paper.safetensors"

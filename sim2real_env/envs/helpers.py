@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_env.render import gl
+from sim2real_env.render import context
 from sim2real_env.rig.camera import Size
 from sim2real_env.translate import TextureTranslator, Translator
 
@@ -19,7 +19,7 @@ _FRAMES_A_CORE = 4  # fewer do not repay a process's memory
 
 def usual_helpers(translator: Translator, batch: int) -> int:
     """A GPU needs none, and a network translator has torch's threads."""
-    if not (isinstance(translator, TextureTranslator) and gl.is_software()):
+    if not (isinstance(translator, TextureTranslator) and context.is_software()):
         return 0
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(0, min(cores, batch // _FRAMES_A_CORE) - 1)

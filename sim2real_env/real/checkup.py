@@ -12,7 +12,7 @@ from sim2real_env.files import PathLike
 from sim2real_env.real.drivers import XArm
 from sim2real_env.real.feed import Feed, Source
 from sim2real_env.real.lookout import MAX_AGE_S, picture_fault
-from sim2real_env.render import gl
+from sim2real_env.render import context
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.sampling import sample_objects
 
@@ -44,7 +44,7 @@ def doctor(
         sample_objects(cell, 1, np.random.default_rng(0))
         return f"{cell.model} with {len(cell.objects)} objects"
 
-    check("OpenGL", gl.device_name)
+    check("OpenGL", context.device_name)
     check("torch", _torch)
     if rig is not None:
         check("rig", read_rig)

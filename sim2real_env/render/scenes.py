@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.render import gl
+from sim2real_env.render import context, gl
 from sim2real_env.render.detail import coarsened, merge
 from sim2real_env.render.solids import Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
@@ -81,13 +81,13 @@ class Renderer:
         """Call `fill(tiles, out)` on each strip of poses, and return all images, padded."""
         images: np.ndarray = np.zeros((len(poses), *self.size[::-1], channels), dtype)
         view = images[:, *view_in(self.size, self.camera.size)]
-        with gl.current():
+        with context.current():
             for rows in self.strips(poses):
                 fill(rows.stop - rows.start, view[rows])
         return images
 
     def strips(self, poses: Poses) -> Iterator[slice]:
-        """Under `gl.current()`, upload each run of poses that one draw call takes."""
+        """Under `context.current()`, upload each run of poses that one draw call takes."""
         poses = self.rig.poses(poses) if isinstance(poses, States) else poses
         if poses.shape[1:] != (len(self.rig.parts), 4, 4):
             raise Sim2RealError(
@@ -131,7 +131,7 @@ class Renderer:
     @cached_property
     def _most_tiles(self) -> int:
         width, height = self.camera.size
-        pixels = 1 << 16 if gl.is_software() else 1 << 22  # a CPU wants its strip in cache
+        pixels = 1 << 16 if context.is_software() else 1 << 22  # a CPU wants its strip in cache
         return max(
             1, min(pixels // (width * height), _MAX_STRIP_ROWS // max(height, _MIN_TILE_ROWS))
         )

@@ -6,7 +6,7 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from sim2real_env.render import gl
+from sim2real_env.render import context, gl
 
 _SOLID = moderngl.DEPTH_TEST | moderngl.CULL_FACE
 _MOST_KEPT_PIXELS = 1 << 20
@@ -58,7 +58,7 @@ class Solids:
         target.buffer.clear()
         still.draw(target, inputs, _SOLID)
         pixels = (len(self._copies) + 1) * target.tiles * target.size[0] * target.size[1]
-        if copy is None and (pixels > _MOST_KEPT_PIXELS or not gl.is_software()):
+        if copy is None and (pixels > _MOST_KEPT_PIXELS or not context.is_software()):
             return
         if self._seen.get(slot) == content:
             copy = copy or target.another()
