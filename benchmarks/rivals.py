@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 from PIL.ImageColor import getrgb
+from scipy.optimize import linear_sum_assignment
 
 import sim2real_env
 from benchmarks import likeness
@@ -108,6 +109,12 @@ def _stage(out: Path, run: Callable[..., object], steps: int | None) -> dict[str
     return {"minutes": seconds / 60, "steps": steps or 0}
 
 
+def _unnamed_error(found: np.ndarray, true: np.ndarray) -> float:
+    """Millimetres if each photo's estimates may be given to whichever objects suit them best."""
+    gaps = np.linalg.norm(found[:, :, None, :2] - true[:, None, :, :2], axis=-1)
+    return 1000 * float(np.mean([each[linear_sum_assignment(each)] for each in gaps]))
+
+
 def run_row(name: str, options: argparse.Namespace) -> None:
     row, folder = ROWS[name], options.work / name
     data = Path(os.environ["SIM2REAL_DATA"]) / row.data
@@ -148,11 +155,14 @@ def run_row(name: str, options: argparse.Namespace) -> None:
         fakes = camera(states)
         write_picture(folder / "sheet.png", contact_sheet([photos[:4], fakes[:4]]))
         cloned = sim2real_env.load_policy(policy)
-        errors = errors_against(cloned, sim2real_env.predict(cloned, data / "val"), table)
+        estimates = sim2real_env.predict(cloned, data / "val")
+        errors = errors_against(cloned, estimates, table)
+        found = np.stack([each.state for each in estimates.values()])
         return {
             **likeness.against(fakes, photos, options.backbone),
             "consistency": likeness.surface_consistency(rig, camera),
             "error": (errors if rig.objects else np.linalg.norm(errors[:, :6], axis=1)).mean(),
+            "unnamed": _unnamed_error(found, states.objects) if rig.objects else 0,
             "rate": 50 / _cpu_seconds(lambda: [camera(states[i % len(states)]) for i in range(50)]),
         }
 
@@ -167,7 +177,7 @@ def run_row(name: str, options: argparse.Namespace) -> None:
 
 def table(work: Path, data: str) -> str:
     """Markdown of the rows that are finished."""
-    unit = "mm" if data == "objects" else "degrees"
+    unit = "mm (names ignored)" if data == "objects" else "degrees"
     heads = f"Method | MSE | MS-SSIM | Perceptual | Consistency | Policy error, {unit} | "
     heads += "Fit, minutes (steps) | Cloning, minutes (steps) | Frames/s"
     lines = [heads, " | ".join(["---"] * 9)]
@@ -181,6 +191,7 @@ def table(work: Path, data: str) -> str:
                 for key in ("fit", "clone")
             ]
             form = "{mse:.2e} | {ms_ssim:.3f} | {perceptual:.3f} | {consistency:.3f} | {error:.1f}"
+            form += " ({unnamed:.1f})" * (data == "objects")
             cells = [form.format(**found["scores"]), *times, f"{found['scores']['rate']:.0f}"]
             lines.append(" | ".join([row.title, *cells]))
     return "\n".join(f"| {line} |" for line in lines)
