@@ -113,41 +113,38 @@ class World:
         )
 
     def _build_arm(self) -> int:
-        """A chain of bare moving links, each carrying its parts on fixed joints."""
-        api, arm, links = self.api, self.rig.arm, self.rig.links
-        count, shares = (
-            len(arm),
-            np.bincount([link.frame for link in links], minlength=len(arm) + 1),
-        )
-        masses = np.maximum(np.append(1, arm.masses_kg), 0.2)
-        origins = [*arm.origins, *[np.eye(4)] * len(links)]
+        """A chain of moving links, each in the shape of its first part. Others are fixed to it."""
+        api, arm, parts = self.api, self.rig.arm, self.rig.links
+        count, frames = len(arm), [part.frame for part in parts]
+        first = [frames.index(j) if j in frames else None for j in range(1, count + 1)]
+        fixed = [index for index in range(len(parts)) if index not in first]
+        carried = [None if index is None else parts[index] for index in first + fixed]
+        shares = np.bincount(frames, minlength=count + 1).clip(1)
+        masses = np.maximum(np.append(1, arm.masses_kg), 0.2) / shares
+        origins = [*arm.origins, *[np.eye(4)] * len(fixed)]
         body = api.createMultiBody(
             0,
-            linkMasses=[
-                *(0.05 * masses[1:]),
-                *(0.95 * masses[link.frame] / shares[link.frame] for link in links),
-            ],
-            linkCollisionShapeIndices=[-1] * count + [self._hull(link) for link in links],
+            linkMasses=[*masses[1:], *(masses[frames[index]] for index in fixed)],
+            linkCollisionShapeIndices=[self._hull(part) if part else -1 for part in carried],
             linkVisualShapeIndices=[-1] * len(origins),
             linkPositions=[origin[:3, 3].tolist() for origin in origins],
             linkOrientations=[_quaternion(origin) for origin in origins],
-            linkInertialFramePositions=[[0, 0, 0]] * count
-            + [link.centre.tolist() for link in links],
+            linkInertialFramePositions=[p.centre.tolist() if p else [0, 0, 0] for p in carried],
             linkInertialFrameOrientations=[[0, 0, 0, 1]] * len(origins),
-            linkParentIndices=[*range(count), *(link.frame for link in links)],
+            linkParentIndices=[*range(count), *(frames[index] for index in fixed)],
             linkJointTypes=[
                 api.JOINT_PRISMATIC if slides else api.JOINT_REVOLUTE for slides in arm.prismatic
             ]
-            + [api.JOINT_FIXED] * len(links),
-            linkJointAxis=[*arm.axes.tolist(), *[[0, 0, 1]] * len(links)],
+            + [api.JOINT_FIXED] * len(fixed),
+            linkJointAxis=[*arm.axes.tolist(), *[[0, 0, 1]] * len(fixed)],
             **self.client,
         )
         # Bullet renumbers links depth first, but names each after its place in the lists above.
         given = [int(api.getJointInfo(body, i, **self.client)[12][4:]) for i in range(len(origins))]
-        self.joint_ids, self.link_ids = (
-            ids.tolist() for ids in np.split(np.argsort(given), [count])
-        )
-        for link, index in zip(links, self.link_ids, strict=True):
+        ids = np.argsort(given).tolist()
+        self.joint_ids = ids[:count]
+        self.link_ids = [ids[(first + fixed).index(index)] for index in range(len(parts))]
+        for link, index in zip(parts, self.link_ids, strict=True):
             if link.frame < 2:  # these stand on the table
                 api.setCollisionFilterPair(body, self.table, index, -1, 0, **self.client)
         return body

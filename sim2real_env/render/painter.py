@@ -38,10 +38,10 @@ class Painter:
 
     def __init__(self, rig: Rig, look: Look, size: Size | None = None) -> None:
         self.look = look
-        self.shading = Shading(rig, size, look.lamp)
+        self._scale = rig.camera.size_within(size or rig.camera.size)[0] / look.backdrop.shape[1]
+        self.shading = Shading(rig, size, look.lamp, coarse=self._scale <= 0.5)
         self.renderer = self.shading.renderer
         self.renderer.inputs.update(floor_tint=gl.floats(look.floor_tint), optical=look.optical)
-        self._scale = self.renderer.camera.size[0] / look.backdrop.shape[1]
 
     def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:
         self.shading.light(lamp)

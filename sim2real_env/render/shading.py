@@ -15,7 +15,7 @@ from sim2real_env.rig.camera import Size
 
 SURFACE_CUES = 12
 FLOOR_CUES = 4
-_SHADOW_LEVELS = {"shadow_sharp": 160, "shadow_soft": 40, "shadow_wide": 20}
+_SHARP_ROWS, _SOFT_ROWS, _WIDE_ROWS = 160, 40, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +51,14 @@ class Lamp:
 class Shading:
     """Runs the passes that `cues.glsl` reads, on top of a renderer."""
 
-    def __init__(self, rig: Rig, size: Size | None, lamp: Lamp) -> None:
-        self.renderer = Renderer(rig, size)
+    def __init__(self, rig: Rig, size: Size | None, lamp: Lamp, coarse: bool = False) -> None:
+        """`coarse` halves the sharpest shadow map, for frames too small to show its detail."""
+        self.renderer, self._coarse = Renderer(rig, size), coarse
+        self._levels = {
+            "shadow_sharp": _SHARP_ROWS >> coarse,
+            "shadow_soft": _SOFT_ROWS,
+            "shadow_wide": _WIDE_ROWS,
+        }
         self._casters: tuple[Rig, Solids] | None = None
         self.light(lamp)
 
@@ -67,7 +73,7 @@ class Shading:
         across = np.stack([right, np.cross(forward, right)]) / (2 * half_tangent) + forward / 2
         turn = np.vstack([across, forward, forward])
         base_to_lamp = np.column_stack([turn, -turn @ lamp.position - [0, 0, 0, distance]])
-        texel_m = 2 * half_tangent * distance / _SHADOW_LEVELS["shadow_sharp"]
+        texel_m = 2 * half_tangent * distance / _SHARP_ROWS
         self.renderer.inputs.update(
             base_to_lamp=gl.floats(base_to_lamp.T),
             lamp_position=gl.floats(lamp.position),
@@ -90,19 +96,19 @@ class Shading:
     def draw(self, tiles: int) -> gl.Target:
         """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
         renderer, inputs = self.renderer, self.renderer.inputs
-        soften, floor, contact = self._passes
+        *softeners, floor, contact = self._passes
         if self._casters is None or self._casters[0] is not renderer.rig:
             self._casters = renderer.rig, self._shadow_casters()
         scene = renderer.draw(tiles, normals=True)
         inputs["scene"], inputs["normals"] = scene.textures
-        for level, (name, rows) in enumerate(_SHADOW_LEVELS.items()):
+        for level, (name, rows) in enumerate(self._levels.items()):
             target = renderer.target(
                 name, tiles, (rows, rows), [(4, "f4")], smooth=True, depth=level == 0
             )
             if level == 0:
                 self._casters[1].draw(target, inputs, renderer.strip)
             else:
-                soften.draw(target, inputs)
+                softeners[level - 1].draw(target, inputs)
             inputs[name] = inputs["source"] = target.textures[0]
             inputs["source_rows"] = rows
         # Shadows are soft, so the table's are drawn at half size.
@@ -146,6 +152,8 @@ class Shading:
             rays=contact.texture(camera.pixel_rays),
             floor_points=contact.texture(np.dstack([points * on_table[..., None], on_table])),
             camera_position=gl.floats(camera.position),
-            shadow_rows=gl.floats(list(_SHADOW_LEVELS.values())),
+            shadow_rows=gl.floats(list(self._levels.values())),
         )
-        return gl.Pass("fill.vert", "soften.frag"), gl.Pass("fill.vert", "floor.frag"), contact
+        preludes = "#define HALVED" * self._coarse, ""
+        softeners = [gl.Pass("fill.vert", "soften.frag", prelude) for prelude in preludes]
+        return *softeners, gl.Pass("fill.vert", "floor.frag"), contact

@@ -1,14 +1,21 @@
-// A tent filter eight texels wide, from sixteen bilinear reads.
+// A tent filter eight texels wide, or four where the source is at half size, from bilinear reads.
 #include "strip.glsl"
 uniform sampler2D source;
 uniform float source_rows;
 out vec4 moments;
 
+#ifdef HALVED
+const int reads = 2;
+const vec2 offsets = vec2(-5, 5) / 6.0, weights = vec2(0.5);
+#else
+const int reads = 4;
+const vec4 offsets = vec4(-3, -1, 1, 3), weights = vec4(1, 2, 2, 1) / 6.0;
+#endif
+
 void main() {
-    const vec4 offsets = vec4(-3, -1, 1, 3), weights = vec4(1, 2, 2, 1) / 6.0;
     moments = vec4(0);
-    for (int y = 0; y < 4; y++)
-        for (int x = 0; x < 4; x++)
+    for (int y = 0; y < reads; y++)
+        for (int x = 0; x < reads; x++)
             moments += weights[x] * weights[y]
                 * tap(source, at + vec2(offsets[x], offsets[y]) / source_rows, source_rows);
 }
