@@ -48,7 +48,8 @@ def export(path: Path) -> None:
 def paint_agreement(path: Path) -> float:
     """How the exported arm's colours correlate with the paint that the stand-in used.
 
-    The objects are left out, because a symmetric one's texture may be turned on its mesh.
+    Brightness is taken out, because photos cannot split it between paint and light. The objects
+    are left out, because a symmetric one's texture may be turned on its mesh.
     """
     meshes, pairs = trimesh.load(path, process=False).geometry, []
 
@@ -68,7 +69,8 @@ def paint_agreement(path: Path) -> float:
             return paint
 
     Witness(cell / "rig.yaml")
-    return np.corrcoef(np.concatenate(pairs).reshape(-1, 2).T)[0, 1]
+    both = np.concatenate(pairs)
+    return np.corrcoef((both - both.mean(1, keepdims=True)).reshape(-1, 2).T)[0, 1]
 
 
 def swapped(shift: int) -> Painter:

@@ -24,17 +24,17 @@ def _rectangles(rig: Rig) -> np.ndarray:
 
 
 def _first_hits(rig: Rig, origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many lengths of each (..., 3) ray lead to the first surface, and that one's normal."""
-    reach, normals = _FAR_M / np.linalg.norm(rays, axis=-1), -rays
-    for first, corner, last in _rectangles(rig):
+    """How many lengths of each (..., 3) ray lead to the first surface, and its number or -1."""
+    reach, surfaces = _FAR_M / np.linalg.norm(rays, axis=-1), np.full(rays.shape[:-1], -1)
+    for number, (first, corner, last) in enumerate(_rectangles(rig)):
         normal = np.cross(first - corner, last - corner)
         to_own = np.linalg.inv(np.stack([first - corner, last - corner, normal]))
         start, heading = (origin - corner) @ to_own, rays @ to_own
         length = -start[2] / np.where(heading[..., 2] == 0, 1e-12, heading[..., 2])
         inside = (np.abs(start[:2] + length[..., None] * heading[..., :2] - 0.5) <= 0.5).all(-1)
         hit = inside & (length > 0) & (length < reach)
-        reach, normals = np.where(hit, length, reach), np.where(hit[..., None], normal, normals)
-    return reach, normals / np.linalg.norm(normals, axis=-1, keepdims=True)
+        reach[hit], surfaces[hit] = length[hit], number
+    return reach, surfaces
 
 
 def reproject(rig: Rig, views: list[View], camera: Camera) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +42,9 @@ def reproject(rig: Rig, views: list[View], camera: Camera) -> tuple[np.ndarray, 
 
     Each point is a blend of the views that see it, in which the sharpest counts most.
     """
-    reach, normals = _first_hits(rig, camera.position, camera.pixel_rays)
+    reach, surfaces = _first_hits(rig, camera.position, camera.pixel_rays)
+    normals = np.cross(*np.diff(_rectangles(rig), axis=1).swapaxes(0, 1))[surfaces]
+    normals = np.where(surfaces[..., None] < 0, camera.pixel_rays, normals)  # scale cancels out
     points = camera.position + camera.pixel_rays * reach[..., None]
     total, weights = np.zeros(points.shape), np.zeros(reach.shape)
     for view in views:
@@ -52,9 +54,7 @@ def reproject(rig: Rig, views: list[View], camera: Camera) -> tuple[np.ndarray, 
         # Fading out towards the edges of what a view shows hides the seams between views.
         fade = np.minimum(cv2.distanceTransform(shows, cv2.DIST_L2, 3) / (0.1 * len(shows)), 1)
         usable = cv2.remap(fade, x + 1, y + 1, cv2.INTER_LINEAR) * source.sees(points)
-        usable *= (_first_hits(rig, source.position, rays)[0] > 0.999) | (
-            np.linalg.norm(points - camera.position, axis=-1) > 0.999 * _FAR_M
-        )
+        usable *= _first_hits(rig, source.position, rays)[1] == surfaces
         pixels_a_m2 = np.abs((rays * normals).sum(-1)) / np.linalg.norm(rays, axis=-1) ** 3
         weight = usable * (pixels_a_m2 * source.focal_px**2) ** 2
         colours = cv2.remap(view.backdrop, x, y, cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
@@ -64,4 +64,15 @@ def reproject(rig: Rig, views: list[View], camera: Camera) -> tuple[np.ndarray, 
 
 
 def backdrop_for(rig: Rig, views: list[View], camera: Camera) -> np.ndarray:
-    return fill_unseen(*reproject(rig, views, camera))
+    """What no view shows takes the usual colour of its surface, or else of its surroundings."""
+    backdrop, unseen = reproject(rig, views, camera)
+    ours, *theirs = (
+        _first_hits(rig, each.position, each.pixel_rays)[1]
+        for each in (camera, *(view.camera for view in views))
+    )
+    colours = np.stack([view.backdrop for view in views])
+    for surface in np.unique(ours[unseen]):
+        if (shown := np.stack(theirs) == surface).any():
+            backdrop[unseen & (ours == surface)] = np.median(colours[shown], axis=0)
+            unseen &= ours != surface
+    return fill_unseen(backdrop, unseen)
