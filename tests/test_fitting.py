@@ -16,6 +16,7 @@ from sim2real_env import (
     training,
     write_table,
 )
+from sim2real_env.fitting.cameras import Shots, joined
 from sim2real_env.fitting.identity import settle_twins, twins_of
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
@@ -206,3 +207,14 @@ def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator,
     assert misses[sim2real_env.Renderer(plain).labels(states) > 0].mean() < 20
     with pytest.raises(Sim2RealError, match="'a' needs its photos in"):
         fit(cell, REACH / "train")
+
+
+def test_without_a_table_other_cameras_photos_take_their_namesakes_states(rig):
+    states, photos = random_states(rig, 3), np.full((3, 24, 32, 3), 90, np.uint8)
+    lead = Shots(rig.camera, ["a.jpg", "b.jpg", "c.jpg"], photos)
+    other = Shots(replace(rig.camera), ["C.PNG", "z.png", "a.png"], photos)
+    _, found, rigs = joined(rig, lead, states, [other], None)
+    np.testing.assert_array_equal(found.objects, states.objects[[0, 1, 2, 2, 0]])
+    assert [each.camera for each in rigs] == [lead.camera] * 3 + [other.camera] * 2
+    with pytest.raises(Sim2RealError, match="same names"):
+        joined(rig, lead, states, [replace(other, names=["x", "y", "z"])], None)

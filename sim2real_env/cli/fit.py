@@ -29,8 +29,8 @@ def fit(
     ] = 1.0,
     ablation: Annotated[str, Option(help="no-consistency, no-texture or raster-texture.")] = "none",
     backbone: Annotated[
-        str, Option(help="casnet's VGG: a Hugging Face name, or a folder.")
-    ] = "timm/vgg19.tv_in1k",
+        str | None, Option(help="casnet's VGG: a Hugging Face name, or a folder.")
+    ] = None,
     steps: Steps = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
@@ -39,6 +39,7 @@ def fit(
     if len(inputs) != (1 if scenes else 2):
         raise BadParameter("give RIG PHOTOS, or --scenes DIR PHOTOS.")
     name = method or ("triton-paper" if scenes else "self-pairing")
+    backbone = backbone or sim2real_env.Unpaired.backbone
     unpaired = sim2real_env.Unpaired(name, width, height, rate, ablation, backbone)
     if name == "self-pairing" and unpaired != sim2real_env.Unpaired(name):
         raise BadParameter(

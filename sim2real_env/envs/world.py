@@ -65,6 +65,12 @@ def hull_of(part: Part) -> np.ndarray:
     return part.surface.vertices[np.unique((part.surface.vertices @ directions).argmax(0))]
 
 
+@functools.cache
+def _listed(corners: bytes) -> list[list[float]]:
+    """PyBullet never frees the lists that it is given, so it gets the same ones each time."""
+    return np.frombuffer(corners).reshape(-1, 3).tolist()
+
+
 class World:
     """Shapes collide as their convex hulls. An object sleeps until something touches it."""
 
@@ -104,7 +110,7 @@ class World:
         return self._client
 
     def _hull(self, part: Part, origin: np.ndarray | float = 0.0) -> int:
-        corners = (hull_of(part) - origin).tolist()
+        corners = _listed((hull_of(part) - origin).astype(float).tobytes())
         return self.api.createCollisionShape(self.api.GEOM_MESH, vertices=corners, **self.client)
 
     def _body(self, mass_kg: float, shape: int, position: list[float]) -> int:

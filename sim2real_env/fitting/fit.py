@@ -139,6 +139,7 @@ def _fit_textures(
         "curves": curves,
     }
     if lead.camera is not main:
+        record["finders"] = {task: {} for task in tasks}  # they were for another view
         look = replace(look, backdrop=backdrop_for(rig, job.views, main.resized(size)))
         return TextureTranslator(replace(rig, camera=main), look, record), run
     translator = TextureTranslator(rig, look, record)
