@@ -26,13 +26,14 @@ _log = logging.getLogger(__name__)
 pillow_heif.register_heif_opener()
 
 
+def is_photo(path: Path, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> bool:
+    """By its name alone. Hidden files are not."""
+    return path.suffix.lower() in suffixes and path.name[0] != "."
+
+
 def list_photos(folder: PathLike, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> list[Path]:
     """The pictures in a folder, sorted with numbers in numeric order. Hidden files are skipped."""
-    found = [
-        path
-        for path in Path(folder).iterdir()
-        if path.suffix.lower() in suffixes and not path.name.startswith(".") and path.is_file()
-    ]
+    found = [path for path in Path(folder).iterdir() if is_photo(path, suffixes) and path.is_file()]
     if not found:
         raise Sim2RealError(f"{folder} holds no photos ({', '.join(sorted(suffixes))}).")
     if len(found) > MAX_PHOTOS:

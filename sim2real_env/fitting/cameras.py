@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.photos import PHOTO_SUFFIXES, Photos
+from sim2real_env.photos import Photos, is_photo
 from sim2real_env.rig import Camera, Rig, States, StateTable
 from sim2real_env.rig.table import photo_stem
 from sim2real_env.translate.backdrop import exposure, median_backdrop
@@ -32,12 +32,10 @@ def open_sources(rig: Rig, path: Path) -> list[tuple[Camera, Photos]]:
     for name, camera in rig.other_cameras.items():
         if not (path / name).is_dir():
             raise Sim2RealError(f"The rig's camera {name!r} needs its photos in {path / name}.")
-        if abs(camera.size[0] * rig.camera.size[1] / rig.camera.size[0] - camera.size[1]) > 1:
+        if not rig.camera.has_aspect_of(camera.size):
             raise Sim2RealError(f"The camera {name!r} has another aspect than the main camera.")
     others = [(camera, Photos.open(path / name)) for name, camera in rig.other_cameras.items()]
-    if others and not any(
-        file.suffix.lower() in PHOTO_SUFFIXES and file.name[0] != "." for file in path.iterdir()
-    ):
+    if others and not any(map(is_photo, path.iterdir())):
         return others
     return [(rig.camera, Photos.open(path)), *others]
 
@@ -52,6 +50,7 @@ def joined(
     photos, all_states = [lead.photos], [states]
     rigs = [replace(rig, camera=lead.camera)] * len(states)
     rows = {photo_stem(name).casefold(): row for row, name in enumerate(lead.names)}
+    lead_views = [lead.view()] if others else []
     for shots in others:
         stems = [photo_stem(name).casefold() for name in shots.names]
         kept = [index for index, stem in enumerate(stems) if table is not None or stem in rows]
@@ -66,7 +65,7 @@ def joined(
             else table.states[table.rows_for(shots.names)]
         )
         own = shots.view()
-        gain = exposure(own.backdrop, reproject(rig, [lead.view()], own.camera)[0])
+        gain = exposure(own.backdrop, reproject(rig, lead_views, own.camera)[0])
         photos.append((shots.photos[kept] / gain).round().clip(0, 255).astype(np.uint8))
         rigs += [replace(rig, camera=shots.camera)] * len(kept)
     return np.concatenate(photos) if others else lead.photos, States.concatenate(all_states), rigs

@@ -13,7 +13,7 @@ from sim2real_env.control import Controls
 from sim2real_env.drawing import Window, caption
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.photos import PHOTO_SUFFIXES, write_picture
+from sim2real_env.photos import is_photo, write_picture
 from sim2real_env.real.feed import CameraLost, Feed, Frame, RecordingEnded, Source
 from sim2real_env.real.guard import Guard
 from sim2real_env.real.lookout import MAX_AGE_S, picture_fault
@@ -32,11 +32,7 @@ class Album:
         self._rig, self._folder = rig, folder
         self.log = folder.resolve().with_name(f"{folder.resolve().name}.csv")
         folder.mkdir(parents=True, exist_ok=True)
-        self.photos = sorted(
-            p.name
-            for p in folder.iterdir()
-            if p.suffix.lower() in PHOTO_SUFFIXES and p.name[0] != "."
-        )
+        self.photos = sorted(path.name for path in folder.iterdir() if is_photo(path))
         if logged != self.log.exists() and (self.photos or not logged):
             raise Sim2RealError(
                 f"{folder} {'has photos without' if logged else 'has'} a joint log, so it cannot "

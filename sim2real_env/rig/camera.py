@@ -37,6 +37,10 @@ class Camera:
         scale = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
         return replace(self, size=(size[0], size[1]), matrix=scale @ self.matrix)
 
+    def has_aspect_of(self, size: Size) -> bool:
+        """To within a pixel of its height."""
+        return abs(size[0] * self.size[1] / self.size[0] - size[1]) <= 1
+
     def size_within(self, size: Size) -> Size:
         """The largest size of this camera's aspect that fits in `size`."""
         scale = min(size[0] / self.size[0], size[1] / self.size[1])
@@ -53,7 +57,7 @@ class Camera:
         in, because the shader draws it.
         """
         height, width = image.shape[:2]
-        if abs(width * self.size[1] / self.size[0] - height) > 1:
+        if not self.has_aspect_of((width, height)):
             raise Sim2RealError(
                 f"{name} is {width}×{height}, another aspect than the rig's camera "
                 f"({self.size[0]}×{self.size[1]}). Use the mode that the camera was calibrated in."
@@ -129,7 +133,7 @@ class Camera:
 
     def differences(self, other: "Camera") -> list[str]:
         """How `other` differs by enough to move a pixel; a change of resolution alone does not."""
-        if abs(other.size[0] * self.size[1] / self.size[0] - other.size[1]) > 1:
+        if not self.has_aspect_of(other.size):
             return [f"the camera's size is {list(other.size)}, not {list(self.size)}"]
         found = []
         if not np.allclose(other.resized(self.size).matrix, self.matrix, atol=self.size[0] * 1e-3):
