@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import sim2real_env
+from harness.cells import POSE, REACH
 from sim2real_env.photos import read_photo, write_picture
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.editing import write_camera
-from tests.conftest import POSE, REACH
 
 CLI = ["-m", "sim2real_env.cli"]
 

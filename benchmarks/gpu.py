@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 import sim2real_env
+from sim2real_env.baselines.methods import METHODS, base
 from sim2real_env.render import context
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
-from sim2real_env.translate.methods import METHODS, base
 
 
 def frames() -> None:

@@ -5,10 +5,10 @@ import torch
 from torch.nn import functional
 
 from sim2real_env import Renderer, Rig
+from sim2real_env.baselines.vgg import Vgg
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.translate.losses import structural_similarity, unprojection_consistency
 from sim2real_env.translate.translator import FakeCamera
-from sim2real_env.translate.vgg import Vgg
 
 _FRAMES, _TEXELS = 48, 64
 _LAYERS = ("1_2", "2_2", "3_3", "4_3", "5_3")

@@ -25,8 +25,8 @@ import sim2real_env
 from benchmarks import likeness
 from sim2real_env import Unpaired
 from sim2real_env.files import atomic
+from sim2real_env.perception.frame_sources import Painted
 from sim2real_env.photos import Photos, contact_sheet, write_picture
-from sim2real_env.policies.looks import Painted
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.translate.backdrop import median_backdrop
 
@@ -79,7 +79,7 @@ ROWS = {
 def _rig(data: Path) -> sim2real_env.Rig:
     rig = sim2real_env.load_rig(data / "rig.yaml")
     objects = [replace(p, colour=[c / 255 for c in getrgb(HINTS[p.name])]) for p in rig.objects]
-    return replace(rig, camera=rig.camera.resized(SIZE), parts=(*rig.links, *objects))
+    return replace(rig.with_camera(rig.camera.resized(SIZE)), parts=(*rig.links, *objects))
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
@@ -162,7 +162,7 @@ def run_row(name: str, options: argparse.Namespace) -> None:
             **likeness.against(fakes, photos, options.backbone),
             "consistency": likeness.surface_consistency(rig, camera),
             "error": (errors if rig.objects else np.linalg.norm(errors[:, :6], axis=1)).mean(),
-            "unnamed": _unnamed_error(found, states.objects) if rig.objects else 0,
+            "unnamed": _unnamed_error(found, states.planar) if rig.objects else 0,
             "rate": 50 / _cpu_seconds(lambda: [camera(states[i % len(states)]) for i in range(50)]),
         }
 

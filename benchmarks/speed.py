@@ -18,9 +18,9 @@ import gymnasium
 import numpy as np
 
 import sim2real_env
+from harness.cells import REACH, random_states
+from harness.peers import BulletCamera, Pyrender
 from sim2real_env.translate import TextureTranslator
-from tests.conftest import REACH, random_states
-from tests.peers import BulletCamera, Pyrender
 
 ENV = "sim2real_env:TritonXArmReach-v0"
 SIZES = [(84, 84), (128, 128), (256, 256), (640, 480)]
@@ -66,7 +66,7 @@ def pyrender_times(path: Path, size: tuple[int, int]) -> np.ndarray:
 def generator_times(size: tuple[int, int]) -> np.ndarray:
     import torch
 
-    from sim2real_env.translate.methods.triton_paper import Generator
+    from sim2real_env.baselines.methods.triton_paper import Generator
 
     generator = Generator(sim2real_env.Unpaired(width=64), 14, baked=True).eval()
     with torch.inference_mode():
@@ -97,15 +97,18 @@ def row(
         sim2real_env.load_rig(path),
         sim2real_env.load_translator(REACH / "translator.safetensors"),
     )
-    look = replace(
-        shipped.look, textures=np.resize(shipped.look.textures, (len(rig.parts), 256, 256, 4))
+    appearance = replace(
+        shipped.appearance,
+        textures=np.resize(shipped.appearance.textures, (len(rig.parts), 256, 256, 4)),
     )
     poses = itertools.cycle(rig.poses(random_states(rig, 20)))
     peer, renderer = BulletCamera(rig, size, path.parent), sim2real_env.Renderer(rig, size)
     bullet = timed(peer, lambda: peer.place(next(poses)))
     pyrender = others.submit(pyrender_times, path, size).result()
     uvl = timed(lambda: renderer.scenes(next(poses)[None]))
-    with gymnasium.make(ENV, translator=TextureTranslator(rig, look, {}), image_size=size) as env:
+    with gymnasium.make(
+        ENV, translator=TextureTranslator(rig, appearance, {}), image_size=size
+    ) as env:
         env.reset(seed=0)
         reset, step = timed(env.reset), step_times(env)
     ratios = [

@@ -8,7 +8,6 @@ The parts are episodes, reach-loop, pose-loop, latency, robustness and tracking.
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -16,13 +15,13 @@ import gymnasium
 import numpy as np
 
 import sim2real_env
+from harness.cells import POSE, REACH
+from harness.fake_controller import FakeController
 from sim2real_env.drawing import VideoFile
+from sim2real_env.perception.estimator import CONFIDENT
 from sim2real_env.photos import Photos
-from sim2real_env.policies.policy import CONFIDENT
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.sampling import sample_objects
-from tests.conftest import POSE, REACH
-from tests.fake_controller import FakeController
 
 
 def policy_for(task: str) -> sim2real_env.Policy:
@@ -124,7 +123,7 @@ def pose_loop() -> None:
     def degrees(gaps: np.ndarray) -> float:
         return float(np.degrees(np.linalg.norm(gaps[:, :6], axis=1)).mean())
 
-    own = degrees(np.array([policy.estimate(frame).state for frame in frames]) - truth)
+    own = degrees(np.array([policy.estimate(frame).state.joints[0] for frame in frames]) - truth)
     print(f"pose loop: settled {degrees(late - truth):.2f}°, the policy's own {own:.2f}°,", end=" ")
     print(f"moved {degrees(late - early):.2f}° in the last 1.8 s; holds {dict(run.holds)}")
 
@@ -133,7 +132,7 @@ def latency() -> None:
     """From a 640×480 frame's arrival, at 30 a second, to the controller's reply."""
     for task, folder in (("reach", REACH), ("pose", POSE)):
         policy, rng = policy_for(task), np.random.default_rng(0)
-        rig = replace(policy.rig, camera=policy.rig.camera.resized((640, 480)))
+        rig = policy.rig.with_camera(policy.rig.camera.resized((640, 480)))
         photos = [resize(photo, (640, 480)) for _, photo in Photos.open(folder / "val").raw()]
 
         def camera(photos: list[np.ndarray] = photos, rng: np.random.Generator = rng) -> np.ndarray:
@@ -170,9 +169,9 @@ def robustness() -> None:
     for photo, state in zip(photos, map(truth.__getitem__, range(len(truth))), strict=True):
         places = rng.uniform(*rig.object_area, (50, 2))
         stray, k = state.copy(), int(rng.integers(5))
-        stray.objects[0, k, :2] = places[
+        stray.positions[0, k, :2] = places[
             (
-                np.linalg.norm(places[:, None] - state.objects[0, :, :2], axis=2).min(1) > 0.09
+                np.linalg.norm(places[:, None] - state.planar[0, :, :2], axis=2).min(1) > 0.09
             ).argmax()
         ]
         shown = renderer.labels(stray)[0, ..., None] == len(rig.links) + 1 + k
@@ -191,7 +190,7 @@ def robustness() -> None:
     for name, images in (sets | {"stray object": strayed}).items():
         estimates = [policy.estimate(image) for image in images]
         errors = 1000 * np.linalg.norm(
-            (np.array([e.state for e in estimates]) - truth.objects)[..., :2], axis=-1
+            (np.array([e.state.planar[0] for e in estimates]) - truth.planar)[..., :2], axis=-1
         )
         sure = np.array([e.confidence for e in estimates]) >= CONFIDENT
         print(

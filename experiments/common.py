@@ -45,7 +45,7 @@ def grid_mesh(points: np.ndarray) -> Mesh:
 
 
 def with_last_mesh(rig: Rig, mesh: Mesh) -> Rig:
-    last = replace(rig.parts[-1], source=mesh, bounds=mesh.bounds, area_m2=mesh.area)
+    last = replace(rig.parts[-1], source=mesh, declared_bounds=mesh.bounds, area_m2=mesh.area)
     return replace(rig, parts=(*rig.parts[:-1], last))
 
 

@@ -22,16 +22,16 @@ from experiments.common import (
     photographed,
     with_last_mesh,
 )
+from sim2real_env.baselines.methods import METHODS
+from sim2real_env.baselines.methods.base import run_generator
+from sim2real_env.baselines.vgg import Vgg
 from sim2real_env.photos import contact_sheet, write_picture
 from sim2real_env.render import Painter
-from sim2real_env.render.plain import plain_look, plain_palettes
+from sim2real_env.render.plain import plain_appearance, plain_palettes
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_objects
 from sim2real_env.training import Run, best_device, half_precision, seeded
 from sim2real_env.translate.backdrop import median_backdrop
-from sim2real_env.translate.methods import METHODS
-from sim2real_env.translate.methods.base import run_generator
-from sim2real_env.translate.vgg import Vgg
 
 RADIUS, HEIGHT = 0.033, 0.122
 
@@ -129,7 +129,9 @@ photos, tests = (
 )
 
 frames = {
-    "plain": painted(Painter(rig, plain_look(rig, median_backdrop(photos))), plain_palettes(rig, 1))
+    "plain": painted(
+        Painter(rig, plain_appearance(rig, median_backdrop(photos))), plain_palettes(rig, 1)
+    )
 }
 renders = frames["plain"] / np.float32(255)
 settings = sim2real_env.Unpaired("casnet", 16, len(photos[0]), backbone=given.backbone)
@@ -140,7 +142,7 @@ if not (path := given.work / "translator").exists():
     sim2real_env.fit(rig, given.work / "train", path, steps=given.some(1000))
 ours = sim2real_env.load_translator(path)
 rig = ours.rig  # at the size that the photos gave it
-frames["ours"] = painted(Painter(rig, ours.look))
+frames["ours"] = painted(Painter(rig, ours.appearance))
 
 seen, crushed = features(tests), np.arange(len(tests)) % 2 == 1
 for name, each in frames.items():

@@ -3,7 +3,7 @@
     python -m experiments.flag WORK
 
 The simulator's flag has four numbers: the wind's direction, and the wave's phase, height and slant.
-Self-pairing finds them for each photo: first by outline, then by the learned look.
+Self-pairing finds them for each photo: first by outline, then by the learned appearance.
 """
 
 from collections.abc import Callable, Iterable
@@ -105,7 +105,7 @@ def fitted(photos: np.ndarray, shapes: np.ndarray, steps: int) -> Painter:
     states, rigs = states_of(shapes), [rig_of(shape) for shape in shapes]
     job = PairedFit(rig, photos, states, find_lamp(rig, photos, states), rigs=rigs)
     Run().train("fitting", job, given.some(steps))
-    return Painter(rig, job.look())
+    return Painter(rig, job.appearance())
 
 
 camera = DeformingCamera(rig, paint)

@@ -24,7 +24,7 @@ TEXELS = 64  # a side of the mean recovered texture
 given, rng = options(__doc__), np.random.default_rng(0)
 cell = sim2real_env.shipped("assets/reach")
 translator = sim2real_env.load_translator(cell / "translator.safetensors")
-rig, look = translator.rig, translator.look
+rig, appearance = translator.rig, translator.appearance
 objects = list(range(len(rig.links), len(rig.parts)))
 names, photos = Photos.open(cell / "val").load(rig.camera, rig.camera.size, given.some(30))
 table = sim2real_env.read_table(cell / "val.csv", rig)
@@ -34,7 +34,9 @@ states = table.states[table.rows_for(names)]
 def export(path: Path) -> None:
     """The cell as in the first photo. glTF has y up, and trimesh counts v from the bottom."""
     scene, upright = trimesh.Scene(), np.eye(4)[[1, 2, 0, 3]]
-    for part, texture, pose in zip(rig.parts, look.textures, rig.poses(states)[0], strict=True):
+    for part, texture, pose in zip(
+        rig.parts, appearance.textures, rig.poses(states)[0], strict=True
+    ):
         surface, picture = part.surface, Image.fromarray(texture[..., :3])
         material = trimesh.visual.material.PBRMaterial(baseColorTexture=picture, metallicFactor=0)
         visual = trimesh.visual.TextureVisuals(surface.uv * [1, -1] + [0, 1], material)
@@ -75,19 +77,19 @@ def paint_agreement(path: Path) -> float:
 
 def swapped(shift: int) -> Painter:
     """Each object in another's paint. Their UV layouts differ, so points are matched in 3-D."""
-    textures, points = look.textures.copy(), {}
+    textures, points = appearance.textures.copy(), {}
     for index in objects:
         own = rig.parts[index].surface.texel_points(len(textures[index]))[0].reshape(-1, 3)
         points[index] = (own - rig.parts[index].centre) / np.ptp(rig.parts[index].bounds, axis=0)
     for wearer, giver in zip(objects, np.roll(objects, shift), strict=True):
         nearest = KDTree(points[giver][::7]).query(points[wearer], eps=0.3)[1] * 7
-        textures[wearer].flat = look.textures[giver].reshape(-1, 4)[nearest]
-    return Painter(rig, replace(look, textures=textures))
+        textures[wearer].flat = appearance.textures[giver].reshape(-1, 4)[nearest]
+    return Painter(rig, replace(appearance, textures=textures))
 
 
 def unproject(states: sim2real_env.States) -> tuple[np.ndarray, np.ndarray]:
     """Fake photos, and the number of the texel that each pixel shows. The backdrop's are pixels."""
-    fakes, scenes = Painter(rig, look).with_depths(states)
+    fakes, scenes = Painter(rig, appearance).with_depths(states)
     u, v = np.minimum(scenes[..., :2] * TEXELS, TEXELS - 1).astype(int).transpose(3, 0, 1, 2)
     labels, pixels = scenes[..., 2].astype(int), np.arange(u[0].size).reshape(u[0].shape)
     return fakes, np.where(labels, pixels.size + (labels * TEXELS + v) * TEXELS + u, pixels)
@@ -109,7 +111,7 @@ def isolated_shadows() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 export(glb := given.work / "cell.glb")
 print(f"Wrote {glb}. Its arm's colours correlate with the true paint by {paint_agreement(glb):.2f}")
-write_picture(given.work / "textures.jpg", showcase(rig, look, objects[::2], turns=8))
+write_picture(given.work / "textures.jpg", showcase(rig, appearance, objects[::2], turns=8))
 swaps = np.concatenate([swapped(shift).smooth(states[0]) for shift in range(3)])
 write_picture(given.work / "swapped.jpg", contact_sheet([swaps]))
 ours, true, on_table = isolated_shadows()

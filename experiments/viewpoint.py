@@ -30,16 +30,16 @@ def random_states(count: int) -> States:
 
 
 train, test = random_states(given.some(30)), random_states(given.some(25))
-for name, camera in rig.other_cameras.items():
+for name, camera in list(rig.cameras.items())[1:]:
     shoot(work / "photos" / name, camera, train)
 names = [f"{row:03d}.png" for row in range(len(train))]
-sim2real_env.write_table(work / "states.csv", rig, names, train.joints, train.objects)
+sim2real_env.write_table(work / "states.csv", rig, names, train.joints, train.planar)
 
 rows = []
-for view, camera in {"seen": rig.other_cameras["middle"], "unseen": rig.camera}.items():
+for view, camera in {"seen": rig.cameras["middle"], "unseen": rig.camera}.items():
     # Both are fitted alike, from the three sub-folders. Only the main camera differs.
     cell, fitted, cloned = (
-        replace(rig, camera=replace(camera)),
+        rig.with_camera(replace(camera)),
         work / view,
         work / f"{view}-policy",
     )
@@ -50,7 +50,7 @@ for view, camera in {"seen": rig.other_cameras["middle"], "unseen": rig.camera}.
         sim2real_env.train(cell, fitted, "reach", cloned, steps=given.some(1500))
     photos, policy = shoot(work / f"{view}-test", camera, test), sim2real_env.load_policy(cloned)
     found = np.stack([policy.estimate(photo).state for photo in photos])
-    mm = 1000 * np.linalg.norm((found - test.objects)[..., :2], axis=-1)
+    mm = 1000 * np.linalg.norm((found - test.planar)[..., :2], axis=-1)
     fakes = sim2real_env.load_translator(fitted).still_camera()(test)
     mse = np.mean((fakes / 255 - photos / 255) ** 2)
     print(f"{view}: reacher {mm.mean():.2f} mm (median {np.median(mm):.2f}), frames' MSE {mse:.1e}")

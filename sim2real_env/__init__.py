@@ -20,14 +20,14 @@ _HOMES = {
     "translate.export": ("render_states", "translate_scenes"),
     "translate.settings": ("Unpaired",),
     "fitting": ("fit",),
-    "inverse": ("locate", "track"),
+    "perception": ("locate", "track"),
     "policies": ("Policy", "load_policy", "predict", "train"),
     "policies.dataset": ("ExpertDataset",),
     "envs": ("CameraObservation", "TranslateObservation"),
     "envs.sb3": ("make_sb3_vec",),
     "standin": ("StandInCamera", "photograph"),
     "real": ("RealCellEnv", "capture", "deploy", "doctor", "overlay"),
-    "calibration": ("Board", "calibrate_board", "calibrate_intrinsics", "calibrate_pose"),
+    "fitting.calibration": ("Board", "calibrate_board", "calibrate_intrinsics", "calibrate_pose"),
     "rig.editing": ("init_rig",),
     "report": ("write_report",),
     "files": ("shipped",),
@@ -53,7 +53,7 @@ for _task in ("reach", "pose"):
     )
     gymnasium.register(
         f"RealXArm{_task.title()}-v0",
-        "sim2real_env.real.cell:RealCellEnv",
+        "sim2real_env.real.env:RealCellEnv",
         max_episode_steps=3 * EPISODE_STEPS,  # the guard keeps a real arm slower
         nondeterministic=True,
         kwargs={"task": _task},

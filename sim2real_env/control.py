@@ -109,7 +109,9 @@ class Controls:
             np.maximum(self.workspace[1], tool_positions),
         )
         points = (tool_positions + TOOL_STEP_M * actions).clip(low, high)
-        travel = (arm.reach(points, joints, iterations=2) - joints) * actions.any(-1, keepdims=True)
+        travel = (arm.inverse_kinematics(points, joints, iterations=2) - joints) * actions.any(
+            -1, keepdims=True
+        )
         return joints + travel / np.maximum(
             1, np.abs(travel).max(-1, keepdims=True) / _MOST_JOINT_TRAVEL_RAD
         )

@@ -1,4 +1,4 @@
-"""The file format of translators and policies: a tree of plain values and arrays in safetensors."""
+"""The container of all stored files: a tree of plain values and arrays in safetensors."""
 
 import hashlib
 import json
@@ -11,8 +11,6 @@ import safetensors.numpy
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, atomic
-
-FORMAT_VERSION = 1
 
 Tree = dict[str, Any]
 """Nested dicts and lists whose leaves are JSON values or NumPy arrays."""
@@ -43,11 +41,11 @@ def fingerprint(tree: Any) -> str:
     return _checksum(*_split(tree))
 
 
-def save_tree(path: PathLike, kind: str, tree: Tree) -> None:
+def save_tree(path: PathLike, kind: str, tree: Tree, version: int = 1) -> None:
     text, arrays = _split(tree)
     metadata = {
         "kind": kind,
-        "format_version": str(FORMAT_VERSION),
+        "format_version": str(version),
         "tree": text,
         "sha256": _checksum(text, arrays),
     }
@@ -56,6 +54,11 @@ def save_tree(path: PathLike, kind: str, tree: Tree) -> None:
 
 
 def load_tree(path: PathLike, kind: str) -> Tree:
+    """A file that only this release has to read, such as a checkpoint."""
+    return load_versioned(path, kind, 1)[1]
+
+
+def load_versioned(path: PathLike, kind: str, newest: int) -> tuple[int, Tree]:
     if not Path(path).is_file():
         raise Sim2RealError(f"There is no {kind} file at {path}.")
     try:
@@ -68,14 +71,14 @@ def load_tree(path: PathLike, kind: str) -> Tree:
         raise Sim2RealError(f"{path} is damaged, or is not a sim2real-env {kind}.") from None
     if found != kind:
         raise Sim2RealError(f"{path} is a {found}, where a {kind} is needed.")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise Sim2RealError(
-            f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}. "
+            f"{path} has format version {version}; this release reads up to {newest}. "
             "Upgrade sim2real-env."
         )
     if _checksum(metadata.get("tree", ""), arrays) != metadata.get("sha256"):
         raise Sim2RealError(f"{path} is damaged: its contents do not match its checksum.")
-    return json.loads(
+    return version, json.loads(
         metadata["tree"],
         object_hook=lambda node: arrays[node["$array"]] if "$array" in node else node,
     )

@@ -7,13 +7,11 @@ import safetensors.numpy
 from hypothesis import settings
 
 import sim2real_env
-from sim2real_env.rig.sampling import sample_hovering, sample_objects
+from harness.cells import REACH
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 
-REACH = sim2real_env.shipped("assets/reach")
-POSE = sim2real_env.shipped("assets/pose")
 CAMERA = """\
 camera:
   size: [160, 120]
@@ -72,9 +70,3 @@ def write_rig(tmp_path):
         return path
 
     return write
-
-
-def random_states(rig, count, seed=0):
-    rng = np.random.default_rng(seed)
-    objects = sample_objects(rig, count, rng)
-    return rig.states(sample_hovering(rig, rig.hover_points(objects[:, 0]), rng), objects)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+from harness.cells import POSE, REACH
 from sim2real_env import (
     Board,
     Renderer,
@@ -18,7 +19,6 @@ from sim2real_env import (
 from sim2real_env.photos import write_picture
 from sim2real_env.rig.camera import pose_distance
 from sim2real_env.rig.editing import write_camera
-from tests.conftest import POSE, REACH
 
 
 def knocked(source, out, metres=0.1, degrees=10):

@@ -15,12 +15,12 @@ import numpy as np
 import pytest
 
 import sim2real_env
+from harness.cells import POSE, REACH
+from harness.fake_controller import FakeController
 from sim2real_env import Sim2RealError, capture, deploy, read_table
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.real.feed import Feed, redacted
-from sim2real_env.real.lookout import Landmarks
-from tests.conftest import POSE, REACH
-from tests.fake_controller import FakeController
+from sim2real_env.real.monitors import Landmarks
 from tests.test_guard import assert_safe
 
 LAYOUT = np.array(
@@ -163,7 +163,7 @@ def test_a_fault_stops_the_arm_in_place(rig, reacher, controller, cell, message)
 def test_a_signal_stops_the_arm(rig, translator, controller, tmp_path, number):
     write_picture(tmp_path / "a.png", translator.camera()(rig.states(objects=LAYOUT[None]))[0])
     script = (
-        "import signal, time, cv2, sim2real_env as s, tests.fake_controller as f\n"
+        "import signal, time, cv2, sim2real_env as s, harness.fake_controller as f\n"
         f"photo = cv2.imread({str(tmp_path / 'a.png')!r}, cv2.IMREAD_COLOR_RGB)\n"
         "camera = lambda: time.sleep(0.04) or photo ^ int(time.time() * 25) % 4\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
@@ -181,27 +181,29 @@ def test_a_signal_stops_the_arm(rig, translator, controller, tmp_path, number):
 
 def test_an_arm_that_hides_its_target_carries_on(rig, reacher, translator):
     from sim2real_env.real.feed import Frame
-    from sim2real_env.real.lookout import Lookout
+    from sim2real_env.real.monitors import PerceptionMonitor
 
     objects = np.full((1, 5, 3), np.nan)
     objects[0, 1] = 0.34, -0.1, 0
     towards_camera = rig.camera.position - [0.34, -0.1, 0.02]
-    hiding = rig.arm.reach(np.array([0.34, -0.1, -0.05]) + 0.38 * towards_camera, rig.home)
-    lookout = Lookout(reacher, rig)
+    hiding = rig.arm.inverse_kinematics(
+        np.array([0.34, -0.1, -0.05]) + 0.38 * towards_camera, rig.home
+    )
+    monitor = PerceptionMonitor(reacher, rig)
 
     def objection(joints, placed):
-        lookout.see(
+        monitor.see(
             Frame(
                 translator.camera()(rig.states(joints[None], placed))[0],
                 now := time.monotonic(),
                 now,
             )
         )
-        return lookout.objection(joints, 1)
+        return monitor.objection(joints, 1)
 
     assert [objection(rig.home, objects) is None for _ in range(3)] == [False, False, True]
     assert objection(hiding, objects) is None
-    assert not lookout._sure[1]
+    assert not monitor._sure[1]
     assert "absent" in objection(rig.home, objects * np.nan)
     assert "absent" in objection(hiding, objects * np.nan)
 

@@ -11,8 +11,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 import sim2real_env
+from harness.cells import POSE, REACH
 from sim2real_env import Sim2RealError, TranslateObservation
-from tests.conftest import POSE, REACH
 
 TRANSLATED = ["TritonXArmReach-v0", "TritonXArmPose-v0"]
 DOWN = np.array([0, 0, -1.0])

@@ -7,8 +7,10 @@ import pytest
 import torch
 
 import sim2real_env
+from harness.cells import POSE, REACH, random_states
 from sim2real_env import (
     Sim2RealError,
+    States,
     fit,
     load_rig,
     load_translator,
@@ -21,10 +23,9 @@ from sim2real_env.fitting.identity import settle_twins, twins_of
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.render import Painter, Shading
-from sim2real_env.rig.states import object_frames, turned, wrap
+from sim2real_env.rig.states import turned, upright_poses, wrap
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
-from tests.conftest import POSE, REACH, random_states
 
 CUBES = "objects:\n  a: {box: [0.07, 0.07, 0.07]%s}\n  b: {box: [0.07, 0.07, 0.07]}\n"
 
@@ -62,22 +63,24 @@ def test_a_short_fit_learns_the_look_and_its_file_gives_the_same_frames(few_phot
 
 def test_the_shader_paints_what_the_trainer_learned(translator):
     rig, states = translator.rig, random_states(translator.rig, 4)
-    job = PairedFit(rig, translator.camera()(states), states, translator.look.lamp)
+    job = PairedFit(rig, translator.camera()(states), states, translator.appearance.lamp)
     training.Run().train("test", job, 40)
-    look = replace(job.look(), blur=0)
-    scene, cues, _ = (each[0] for each in Shading(rig, None, look.lamp).cues(states[0]))
+    appearance = replace(job.appearance(), blur=0)
+    scene, features, _ = (
+        each[0] for each in Shading(rig, None, appearance.lamp).features(states[0])
+    )
     shown, count = scene[..., 2] > 0, np.count_nonzero(scene[..., 2])
     inputs = [
-        torch.from_numpy(x).to(job.device) for x in (scene[shown, 2].astype(int), cues[shown])
+        torch.from_numpy(x).to(job.device) for x in (scene[shown, 2].astype(int), features[shown])
     ]
     expected = 255 * job.model(job._data["points"][:count], *inputs)[1].detach().cpu().numpy()
-    assert np.median(np.abs(Painter(rig, look)(states[0])[0][shown] - expected)) < 2
+    assert np.median(np.abs(Painter(rig, appearance)(states[0])[0][shown] - expected)) < 2
 
 
 def test_the_lamp_is_found_from_its_shadows(translator):
     states = random_states(translator.rig, 12)
     true, found = (
-        translator.look.lamp,
+        translator.appearance.lamp,
         find_lamp(translator.rig, translator.camera()(states), states),
     )
     a, b = (lamp.position - [0.45, 0, 0] for lamp in (true, found))
@@ -123,10 +126,10 @@ def test_yaws_are_aligned_from_a_scramble(translator):
     rig, states = translator.rig, random_states(translator.rig, 40)
     scramble = np.random.default_rng(0).uniform(-np.pi, np.pi, (40, 5)) * [1, 0, 1, 1, 0]
     start = rig.states(
-        states.joints, turned(states.objects, scramble, np.array([p.centroid for p in rig.objects]))
+        states.joints, turned(states.planar, scramble, np.array([p.centroid for p in rig.objects]))
     )
-    aligned = align_yaws(rig, translator.look, translator.camera()(states), start)
-    agreement = np.abs(np.exp(1j * wrap(aligned.objects - states.objects)[..., 2]).mean(0))
+    aligned = align_yaws(rig, translator.appearance, translator.camera()(states), start)
+    agreement = np.abs(np.exp(1j * wrap(aligned.planar - states.planar)[..., 2]).mean(0))
     assert agreement[[1, 4]].min() > 0.95
     assert np.median(agreement[[0, 2, 3]]) > 0.75
 
@@ -150,7 +153,7 @@ def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_a
     states = rig.states(objects=sample_objects(rig, 24, np.random.default_rng(0)))
     textures = np.full((10, 2, 2, 4), 200, np.uint8)
     textures[8:, ..., :3] = np.array([[200, 40, 40], [40, 60, 200]])[:, None, None]
-    photos = Painter(rig, replace(translator.look, textures=textures)).smooth(states)
+    photos = Painter(rig, replace(translator.appearance, textures=textures)).smooth(states)
     cv2.circle(photos[5], (30, 90), 18, (20, 220, 20), -1)
     for index, photo in enumerate(photos):
         write_picture(tmp_path / f"photos/{index}.png", photo)
@@ -162,7 +165,7 @@ def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_a
         write_rig(CUBES % ", colour: blue"), tmp_path / "photos", tmp_path / "t", steps=300
     ).record
     misses = np.linalg.norm(
-        (record["states"]["objects"] - states.objects[:, ::-1])[..., :2], axis=-1
+        (States(**record["states"]).planar - states.planar[:, ::-1])[..., :2], axis=-1
     )
     assert np.median(misses, axis=0).max() < 0.005
     aside = [entry["photo"] for entry in record["set_aside"]]
@@ -172,7 +175,7 @@ def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_a
 
 def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator, tmp_path):
     rig, states = translator.rig, random_states(translator.rig, 6)
-    plain = replace(rig, camera=rig.camera.resized((160, 120)))
+    plain = rig.with_camera(rig.camera.resized((160, 120)))
 
     # A chequered table, whose picture from any camera is known.
     def backdrop(camera):
@@ -181,12 +184,12 @@ def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator,
         return np.dstack([70 + 90 * squares] * 3).astype(np.uint8)
 
     def photos(camera):
-        look = replace(translator.look, backdrop=backdrop(camera))
-        return Painter(replace(rig, camera=camera), look)(states)
+        appearance = replace(translator.appearance, backdrop=backdrop(camera))
+        return Painter(rig.with_camera(camera), appearance)(states)
 
     cameras = {}
     for name, turn, gain in (("a", -0.3, 1), ("b", 0.3, 0.7)):
-        about_the_objects = object_frames(
+        about_the_objects = upright_poses(
             turned(np.zeros(3), np.array(turn), np.array([0.45, 0, 0]))
         )
         cameras[name] = replace(
@@ -197,9 +200,9 @@ def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator,
                 tmp_path / "photos" / name / f"{row}.png", (gain * photo).astype(np.uint8)
             )
     write_table(
-        tmp_path / "s.csv", rig, [f"{n}.png" for n in range(6)], states.joints, states.objects
+        tmp_path / "s.csv", rig, [f"{n}.png" for n in range(6)], states.joints, states.planar
     )
-    cell = replace(plain, other_cameras=cameras, table=np.array([[-9.0, -9], [9, 9]]))
+    cell = replace(plain, cameras=plain.cameras | cameras, table=np.array([[-9.0, -9], [9, 9]]))
     fitted = fit(cell, tmp_path / "photos", states=tmp_path / "s.csv", steps=60)
     misses = np.abs(fitted.camera()(states).astype(int) - photos(plain.camera)).mean(-1)
     assert fitted.rig.camera is plain.camera
@@ -214,7 +217,7 @@ def test_without_a_table_other_cameras_photos_take_their_namesakes_states(rig):
     lead = Shots(rig.camera, ["a.jpg", "b.jpg", "c.jpg"], photos)
     other = Shots(replace(rig.camera), ["C.PNG", "z.png", "a.png"], photos)
     _, found, rigs = joined(rig, lead, states, [other], None)
-    np.testing.assert_array_equal(found.objects, states.objects[[0, 1, 2, 2, 0]])
+    np.testing.assert_array_equal(found.planar, states.planar[[0, 1, 2, 2, 0]])
     assert [each.camera for each in rigs] == [lead.camera] * 3 + [other.camera] * 2
     with pytest.raises(Sim2RealError, match="same names"):
         joined(rig, lead, states, [replace(other, names=["x", "y", "z"])], None)

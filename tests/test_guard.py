@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness import fake_controller as fake
+from harness.cells import POSE
+from harness.fake_controller import FakeController
 from sim2real_env import Sim2RealError, doctor, load_rig
-from sim2real_env.control import Controls
 from sim2real_env.real import drivers
 from sim2real_env.real.guard import JOINT_SPEED, TOOL_SPEED, Guard, Limits
-from tests import fake_controller as fake
-from tests.conftest import POSE
-from tests.fake_controller import FakeController
+from sim2real_env.rig.envelope import Envelope
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def controller(rig):
 
 @pytest.fixture(scope="module")
 def limits(rig):
-    return Limits(Controls(rig, "reach"))
+    return Limits(rig, Envelope.above_objects(rig))
 
 
 def assert_safe(rig, controller):
@@ -50,7 +50,7 @@ def assert_safe(rig, controller):
 )
 def test_whatever_passes_is_finite_within_limits_and_above_the_objects(rig, limits, offsets):
     goal = rig.home + offsets
-    if limits.objection(rig.home, goal, rig.states().objects[0]) is None:
+    if limits.objection(rig.home, goal, rig.states().planar[0]) is None:
         assert ((rig.arm.limits[:, 0] < goal) & (goal < rig.arm.limits[:, 1])).all()
         assert (
             rig.arm.tool_pose(np.linspace(rig.home, goal, 99))[:, 2, 3].min() > rig.hover_m - 0.016
@@ -64,7 +64,7 @@ def test_each_obstacle_is_named_even_when_only_the_middle_of_the_path_meets_it(w
             f"robot: {{joint_range_deg: {ranges}}}\nobjects: {{post: {{box: [0.05, 0.05, 0.4]}}}}"
         )
     )
-    limits, nothing = Limits(Controls(rig, "pose")), rig.states().objects[0]
+    limits, nothing = Limits(rig, Envelope.within_joint_range(rig)), rig.states().planar[0]
     left, right = np.radians([[110, 0, 0, 20, 0, 20, 0], [170, 0, 0, 20, 0, 20, 0]])
     between = rig.arm.tool_pose((left + right) / 2)[None, :3, 3]
     assert limits.objection(left, right, nothing) is None
@@ -76,18 +76,18 @@ def test_each_obstacle_is_named_even_when_only_the_middle_of_the_path_meets_it(w
 
 
 def test_an_arm_that_starts_too_low_may_only_rise(rig, limits):
-    low, lower, higher = rig.arm.reach(
+    low, lower, higher = rig.arm.inverse_kinematics(
         np.array([[0.45, 0, z] for z in (0.09, 0.08, 0.11)]), rig.home
     )
-    assert limits.objection(low, higher, rig.states().objects[0]) is None
-    across = rig.arm.reach(np.array([0.45, 0.2, 0.1]), rig.home)
-    assert "but up" in limits.objection(low, across, rig.states().objects[0])
-    assert limits.objection(low, lower, rig.states().objects[0]) is not None
+    assert limits.objection(low, higher, rig.states().planar[0]) is None
+    across = rig.arm.inverse_kinematics(np.array([0.45, 0.2, 0.1]), rig.home)
+    assert "but up" in limits.objection(low, across, rig.states().planar[0])
+    assert limits.objection(low, lower, rig.states().planar[0]) is not None
 
 
 def test_a_long_move_is_sent_in_short_slow_steps_and_the_fence_is_set_then_lifted(rig, controller):
-    goal = rig.arm.reach(np.array([0.42, 0.12, 0.3]), rig.home)
-    with Guard(Controls(rig, "reach"), controller.address) as guard:
+    goal = rig.arm.inverse_kinematics(np.array([0.42, 0.12, 0.3]), rig.home)
+    with Guard(rig, Envelope.above_objects(rig), controller.address) as guard:
         assert not controller.moves
         assert socket.getdefaulttimeout() is None
         assert controller.settings[fake.FENCED] == controller.settings[fake.REDUCED] == b"\1"
@@ -105,7 +105,7 @@ def test_a_long_move_is_sent_in_short_slow_steps_and_the_fence_is_set_then_lifte
 
 def test_the_owners_own_fence_is_left_alone(rig, controller):
     controller.settings[fake.FENCED] = b"\1"
-    Guard(Controls(rig, "reach"), controller.address).stop()
+    Guard(rig, Envelope.above_objects(rig), controller.address).stop()
     assert not {fake.FENCED, fake.BOX, fake.REDUCED} & set(controller.registers)
 
 
@@ -116,13 +116,13 @@ def test_the_owners_own_fence_is_left_alone(rig, controller):
 def test_an_arm_in_trouble_is_not_enabled(rig, controller, trouble, message):
     vars(controller).update(trouble)
     with pytest.raises(Sim2RealError, match=message):
-        Guard(Controls(rig, "reach"), controller.address)
+        Guard(rig, Envelope.above_objects(rig), controller.address)
     assert not {fake.ENABLE, fake.SET_STATE, fake.CLEAR_ERROR} & set(controller.registers)
 
 
 def test_a_stop_that_cannot_be_confirmed_says_so(rig, controller, monkeypatch):
     monkeypatch.setattr(drivers, "_PATIENCE_S", 0.3)
-    guard = Guard(Controls(rig, "reach"), controller.address)
+    guard = Guard(rig, Envelope.above_objects(rig), controller.address)
     guard.move(rig.home + 0.3)
     controller.deaf = True
     with pytest.raises(Sim2RealError, match="emergency stop"):
@@ -136,7 +136,7 @@ def test_a_signal_that_the_sdk_swallows_still_stops_the_arm(rig, controller, err
     number = signal.SIGINT if error is KeyboardInterrupt else signal.SIGTERM
     default = signal.default_int_handler if error is KeyboardInterrupt else signal.SIG_DFL
     before = signal.signal(number, default)
-    guard = Guard(Controls(rig, "reach"), controller.address)
+    guard = Guard(rig, Envelope.above_objects(rig), controller.address)
     with contextlib.suppress(error):
         signal.raise_signal(number)
     with pytest.raises(error):

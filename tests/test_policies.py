@@ -5,12 +5,12 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from torch.utils.data import DataLoader
 
 import sim2real_env
+from harness.cells import POSE, REACH
 from sim2real_env import ExpertDataset, Sim2RealError, load_policy, predict, read_table, train
-from sim2real_env.policies.anchors import Anchors, Crops
-from sim2real_env.policies.kinematic_fit import KinematicFit
+from sim2real_env.perception.anchors import Anchors, Crops
+from sim2real_env.perception.kinematic_fit import KinematicFit
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.rig.sampling import sample_joints
-from tests.conftest import POSE, REACH
 
 
 def test_the_shipped_policies_on_photos_that_they_have_not_seen(reacher, imitator, tmp_path):
@@ -46,9 +46,9 @@ def test_the_reacher_keeps_its_last_good_estimate_and_holds_without_one(reacher,
 
 
 def test_the_kinematic_fit_recovers_joints_despite_a_wild_crop(imitator):
-    rig, anchors = imitator.rig, Anchors.of(imitator.rig, "pose")
+    rig, anchors = imitator.rig, Anchors.of(imitator.rig, "joints")
     for joints in sample_joints(rig, 10, np.random.default_rng(0)):
-        frames = rig.arm.frames(joints)
+        frames = rig.arm.forward_kinematics(joints)
         points = anchors.points(frames)
         crops = Crops.around(
             rig.camera, anchors, np.arange(len(anchors)), rig.camera.project(points)
@@ -84,7 +84,7 @@ def test_baselines_need_no_translator_and_their_files_load(tmp_path, task, optio
     before, after = (
         predict(each, folder / "val/000.jpg")["000.jpg"].state for each in (policy, tmp_path / "p")
     )
-    np.testing.assert_array_equal(before, after)
+    np.testing.assert_equal(vars(before), vars(after))
 
 
 def test_a_policy_for_another_rig_or_task_is_refused(reacher):

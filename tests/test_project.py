@@ -14,9 +14,9 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import sim2real_env
+from harness.cells import POSE, REACH
 from sim2real_env.cli import app
 from sim2real_env.photos import read_photo
-from tests.conftest import POSE, REACH
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from harness.cells import REACH, random_states
 from sim2real_env import Sim2RealError, read_table, write_table
 from sim2real_env.drawing import VideoFile
 from sim2real_env.files import atomic
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.translate.scene_files import read_scene, relabelled, write_scene
-from tests.conftest import REACH, random_states
 
 HEADER = "photo," + ",".join(f"joint{j}_rad" for j in range(1, 8))
 CLEAN = f"{HEADER}\na.jpg,0.1,-0.2,0.3,0.4,0.5,0.6,0.7\nb.jpg,0,0,0,1.5,0,0,-1\n"
@@ -58,13 +58,13 @@ def test_a_bad_table_names_its_fault(rig, tmp_path, old, new, message):
 @given(name=st.text("=+-@'\",;é a1", min_size=1, max_size=8), seed=st.integers(0, 99))
 def test_tables_round_trip_and_names_stay_text(rig, tmp_path_factory, name, seed):
     path, states = tmp_path_factory.mktemp("table") / "t.csv", random_states(rig, 1, seed)
-    states.objects[0, seed % 5] = np.nan
+    states.object_poses[0, seed % 5] = np.nan
     name = name.strip() + ".jpg"
-    write_table(path, rig, [name], states.joints, states.objects)
+    write_table(path, rig, [name], states.joints, states.planar)
     assert list(csv.reader(path.read_text("utf-8").splitlines()))[1][0][0] not in "=+-@"
     table = read_table(path, rig)
     assert table.photos == [name]
-    np.testing.assert_allclose(table.states.objects, states.objects, atol=1e-6)
+    np.testing.assert_allclose(table.states.planar, states.planar, atol=1e-6)
     np.testing.assert_allclose(table.states.joints, states.joints, atol=1e-6)
 
 

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harness.cells import REACH, random_states
 from sim2real_env import Renderer, Sim2RealError, load_rig, read_table
 from sim2real_env.render import Lamp, Shading, context
 from sim2real_env.rig.states import transform
-from tests.conftest import REACH, random_states
 
 lenses = st.tuples(
     st.floats(-0.3, 0.2),
@@ -43,7 +43,7 @@ def test_rays_and_projection_undo_each_other_as_in_opencv(rig, lens, seed):
 
 @pytest.mark.parametrize("lens", [[0] * 8, [-0.3, 0.1, 0.004, -0.003, 0, 0.02, 0, 0]])
 def test_each_pixels_uv_names_a_point_that_opencv_projects_onto_it(rig, lens):
-    bent = replace(rig, camera=replace(rig.camera, distortion=np.array(lens, float)))
+    bent = rig.with_camera(replace(rig.camera, distortion=np.array(lens, float)))
     poses = bent.poses(random_states(bent, 1))
     scene = Renderer(bent).scenes(poses)[0]
     misses = []
@@ -60,7 +60,7 @@ def test_each_pixels_uv_names_a_point_that_opencv_projects_onto_it(rig, lens):
 
 
 def test_depth_agrees_with_pyrender_on_the_full_meshes():
-    script = "from tests.peers import depth_agreement; print(depth_agreement())"
+    script = "from harness.peers import depth_agreement; print(depth_agreement())"
     result = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
@@ -72,7 +72,7 @@ def test_depth_agrees_with_pyrender_on_the_full_meshes():
 def test_skew_shears_the_image(rig):
     matrix = rig.camera.matrix.copy()
     matrix[0, 1] = 40
-    skewed, state = replace(rig, camera=replace(rig.camera, matrix=matrix)), random_states(rig, 1)
+    skewed, state = rig.with_camera(replace(rig.camera, matrix=matrix)), random_states(rig, 1)
     y, x = np.nonzero(Renderer(skewed).labels(state)[0] == 11)
     centre = transform(rig.poses(state)[0, 10], rig.parts[10].centroid)
     np.testing.assert_allclose([x.mean(), y.mean()], skewed.camera.project(centre)[:2], atol=0.7)
@@ -96,7 +96,7 @@ def test_another_aspect_is_padded_as_photos_are(rig):
 
 def test_normals_face_the_camera_and_an_absent_object_is_not_drawn(rig):
     renderer, state = Renderer(rig), random_states(rig, 1)
-    state.objects[0, 2] = np.nan
+    state.object_poses[0, 2] = np.nan
     labels = renderer.labels(state)[0]
     assert 11 not in labels
     facing = (renderer.normals(state)[0] * rig.camera.pixel_rays).sum(-1)[labels > 0]
@@ -108,7 +108,7 @@ def test_a_shadow_falls_where_the_lamp_casts_it(rig):
     poses = np.full((1, len(rig.parts), 4, 4), np.nan)
     poses[0, 10] = np.eye(4)
     poses[0, 10, :3, 3] = 0.5, 0.05, 0.08
-    cast = Shading(rig, None, lamp).cues(poses)[2][0, ..., :2].sum(-1)
+    cast = Shading(rig, None, lamp).features(poses)[2][0, ..., :2].sum(-1)
     ball = transform(poses[0, 10], rig.parts[10].centroid)
     on_table = ball - (lamp.position - ball) * ball[2] / (lamp.position - ball)[2]
     y, x = np.nonzero(cast > 0.5)
@@ -158,7 +158,8 @@ def test_labels_cover_the_data_sets_masks(data, name, least):
 
 def test_keeping_still_parts_changes_no_pixel(translator):
     states = random_states(translator.rig, 9)
-    states.objects[1:4], states.objects[5:] = states.objects[0], states.objects[4]
+    poses = states.object_poses
+    poses[1:4], poses[5:] = poses[0], poses[4]
     used = translator.camera((128, 128))
     for row in [*range(9), 0]:
         np.testing.assert_array_equal(used(states[row]), translator.camera((128, 128))(states[row]))

@@ -9,6 +9,7 @@ import trimesh
 from sim2real_env import Renderer, Sim2RealError, init_rig, load_rig
 from sim2real_env.control import Controls, towards
 from sim2real_env.real.guard import Limits
+from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.meshes import Mesh, read_mesh
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.rig.surface import surface_of
@@ -63,7 +64,7 @@ def test_kinematics_match_pybullets_link_frames(write_rig, model):
     moving = [info[0] for info in infos if info[2] == pybullet.JOINT_REVOLUTE]
     for index, angle in zip(moving, joints, strict=True):
         pybullet.resetJointState(body, index, angle, **client)
-    for index, frame in zip(moving, rig.arm.frames(joints)[1:], strict=True):
+    for index, frame in zip(moving, rig.arm.forward_kinematics(joints)[1:], strict=True):
         position, turn = pybullet.getLinkState(
             body, index, computeForwardKinematics=True, **client
         )[4:]
@@ -76,7 +77,7 @@ def test_kinematics_match_pybullets_link_frames(write_rig, model):
 
 def test_inverse_kinematics_reaches_the_object_area_pointing_down(rig):
     points = rig.hover_points(np.random.default_rng(0).uniform(*rig.object_area, (50, 2)))
-    tools = rig.arm.tool_pose(rig.arm.reach(points, rig.home))
+    tools = rig.arm.tool_pose(rig.arm.inverse_kinematics(points, rig.home))
     np.testing.assert_allclose(tools[:, :3, 3], points, atol=1e-3)
     assert tools[:, 2, 2].max() < -0.999
 
@@ -302,14 +303,14 @@ def test_init_lays_out_a_cell_that_another_robot_can_work_in(tmp_path, urdf, joi
     assert rig.arm.tool_pose(rig.home)[2, 2] < -0.85
     corners = rig.hover_points(np.stack(np.meshgrid(*rig.object_area.T), -1).reshape(4, 2))
     assert rig.camera.sees(
-        np.vstack([corners * [1, 1, 0], rig.arm.frames(rig.home)[:, :3, 3]])
+        np.vstack([corners * [1, 1, 0], rig.arm.forward_kinematics(rig.home)[:, :3, 3]])
     ).all()
     controls, poses = Controls(rig, "reach"), np.tile(rig.home, (4, 1))
-    with closing(Limits(controls)) as limits:
+    with closing(Limits(rig, Envelope.above_objects(rig))) as limits:
         for _ in range(25):
             tools = rig.arm.tool_pose(poses)[:, :3, 3]
             goals = controls.joint_goals(poses, tools, towards(corners, tools, 0.03))
             for start, goal in zip(poses, goals, strict=True):
-                assert limits.objection(start, goal, rig.states().objects[0]) is None
+                assert limits.objection(start, goal, rig.states().planar[0]) is None
             poses = goals
     np.testing.assert_allclose(tools, corners, atol=2e-3)

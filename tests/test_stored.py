@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.cells import REACH
 from sim2real_env import Sim2RealError, load_policy, load_rig, load_translator, read_table, stored
 from sim2real_env.photos import read_photo
-from sim2real_env.rig import cell
-from tests.conftest import REACH
+from sim2real_env.rig import rig as cell
 
 RELEASED = Path(__file__).with_name("formats")
 TRANSLATOR = REACH / "translator.safetensors"
@@ -28,7 +28,7 @@ def test_files_of_every_released_format_still_mean_the_same(folder):
     estimate = load_policy(folder / "policy.safetensors", rig).estimate(
         read_photo(folder / "texture.png")
     )
-    np.testing.assert_allclose(estimate.state[:, :2], states.objects[0, :, :2], atol=0.01)
+    np.testing.assert_allclose(estimate.state.positions, states.positions, atol=0.01)
 
 
 def test_a_translator_keeps_its_own_uv_layout(monkeypatch):
@@ -56,8 +56,6 @@ def test_a_damaged_file_is_refused(tmp_path, spoil):
 def test_a_newer_file_or_another_kind_is_refused(tmp_path, monkeypatch):
     with pytest.raises(Sim2RealError, match="is a translator, where a policy is needed"):
         load_policy(TRANSLATOR)
-    with monkeypatch.context() as later:
-        later.setattr(stored, "FORMAT_VERSION", stored.FORMAT_VERSION + 1)
-        stored.save_tree(tmp_path / "t", "translator", {})
+    stored.save_tree(tmp_path / "t", "translator", {}, version=99)
     with pytest.raises(Sim2RealError, match="Upgrade"):
         load_translator(tmp_path / "t")

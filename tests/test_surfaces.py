@@ -37,7 +37,10 @@ def overlap(rig, mesh, surface):
     poses[:, 0, :3, :3] = turns = Rotation.random(12, np.random.default_rng(0)).as_matrix()
     poses[:, 0, :3, 3] = [0, 0, 6 * part.radius_m] - turns @ part.centre
     a, b = (
-        Renderer(replace(rig, camera=camera, parts=(replace(part, source=each),))).labels(poses) > 0
+        Renderer(
+            replace(rig, cameras={"camera": camera}, parts=(replace(part, source=each),))
+        ).labels(poses)
+        > 0
         for each in (full, surface)
     )
     return (a & b).sum() / (a | b).sum()

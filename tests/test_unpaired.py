@@ -8,14 +8,14 @@ import pytest
 import torch
 
 import sim2real_env
+from harness.cells import POSE, REACH
 from sim2real_env import Sim2RealError, Unpaired, fit
+from sim2real_env.baselines import unpaired
+from sim2real_env.baselines.networks import InstanceNorm
+from sim2real_env.baselines.vgg import Vgg
 from sim2real_env.photos import read_photo
 from sim2real_env.render import context
-from sim2real_env.translate import unpaired
 from sim2real_env.translate.losses import hinge_gan, patch_nce
-from sim2real_env.translate.networks import InstanceNorm
-from sim2real_env.translate.vgg import Vgg
-from tests.conftest import POSE, REACH
 
 ABLATIONS = ("none", "no-consistency", "no-texture", "raster-texture")
 

@@ -13,10 +13,10 @@ from sim2real_env.control import (
     Observation,
     towards,
 )
-from sim2real_env.envs.world import World
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig
 from sim2real_env.rig.sampling import sample_joints, sample_objects
+from sim2real_env.sim.world import World
 
 _KNOCKED = 0.005  # metres moved, or a twentieth of this in radians turned
 _PROGRESS_REWARD = 0.1  # for a full step straight at the goal
@@ -45,7 +45,7 @@ class Simulation(ABC):
         self._knocked = False
         self._start(rng, options or {})
         joints = self.world.joints()
-        self._sense(joints, self.rig.arm.frames(joints))
+        self._sense(joints, self.rig.arm.forward_kinematics(joints))
         return self._info()
 
     def settle(self, joints: np.ndarray, frames: np.ndarray) -> tuple[float, bool, dict[str, Any]]:
@@ -89,10 +89,10 @@ class Reach(Simulation):
         self.target = self.controls.target_index(
             options.get("target", rng.integers(len(self.rig.objects)))
         )
-        self.goal = self.rig.hover_points(state.objects[0, self.target])
+        self.goal = self.rig.hover_points(state.planar[0, self.target])
         self.world.reset(state)
-        self._layout, self._bodies = state.objects[0], self.world.object_bodies()
-        self._at_rest = self._objects = self.world.object_frames(self._bodies)
+        self._layout, self._bodies = state.planar[0], self.world.object_bodies()
+        self._at_rest = self._objects = self.world.object_poses(self._bodies)
 
     def _sense(self, joints: np.ndarray, frames: np.ndarray) -> None:
         super()._sense(joints, frames)
@@ -103,10 +103,10 @@ class Reach(Simulation):
             self.world.place_objects(self._layout)
             self._bodies = self.world.object_bodies()
         elif bodies != self._bodies:
-            self._bodies, self._objects = bodies, self.world.object_frames(bodies)
+            self._bodies, self._objects = bodies, self.world.object_poses(bodies)
             moved = np.abs(self._objects - self._at_rest)[:, :3] * [0.05, 0.05, 0.05, 1]
             self._knocked |= bool(moved.max() > _KNOCKED)
-        self.shown = np.concatenate([frames, self._objects])[self.rig.part_frames]
+        self.shown = np.concatenate([frames, self._objects])[self.rig.part_bodies]
 
     def _achieved(self) -> np.ndarray:
         return self.tool_position
@@ -151,5 +151,7 @@ def advance(
     joints = np.array([each.world.joints() for each in simulations])
     return [
         each.settle(*now)
-        for each, *now in zip(simulations, joints, controls.rig.arm.frames(joints), strict=True)
+        for each, *now in zip(
+            simulations, joints, controls.rig.arm.forward_kinematics(joints), strict=True
+        )
     ]

@@ -1,6 +1,6 @@
 """The photos of a rig's several cameras."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +29,13 @@ class Shots:
 
 def open_sources(rig: Rig, path: Path) -> list[tuple[Camera, Photos]]:
     """The main camera's photos if it took any, then each other camera's, from its sub-folder."""
-    for name, camera in rig.other_cameras.items():
+    _, *named = rig.cameras.items()
+    for name, camera in named:
         if not (path / name).is_dir():
             raise Sim2RealError(f"The rig's camera {name!r} needs its photos in {path / name}.")
         if not rig.camera.has_aspect_of(camera.size):
             raise Sim2RealError(f"The camera {name!r} has another aspect than the main camera.")
-    others = [(camera, Photos.open(path / name)) for name, camera in rig.other_cameras.items()]
+    others = [(camera, Photos.open(path / name)) for name, camera in named]
     if others and not any(map(is_photo, path.iterdir())):
         return others
     return [(rig.camera, Photos.open(path)), *others]
@@ -48,7 +49,7 @@ def joined(
     Without a full `table`, a photo has the state of the lead camera's photo of the same name.
     """
     photos, all_states = [lead.photos], [states]
-    rigs = [replace(rig, camera=lead.camera)] * len(states)
+    rigs = [rig.with_camera(lead.camera)] * len(states)
     rows = {photo_stem(name).casefold(): row for row, name in enumerate(lead.names)}
     lead_views = [lead.view()] if others else []
     for shots in others:
@@ -67,5 +68,5 @@ def joined(
         own = shots.view()
         gain = exposure(own.backdrop, reproject(rig, lead_views, own.camera)[0])
         photos.append((shots.photos[kept] / gain).round().clip(0, 255).astype(np.uint8))
-        rigs += [replace(rig, camera=shots.camera)] * len(kept)
+        rigs += [rig.with_camera(shots.camera)] * len(kept)
     return np.concatenate(photos) if others else lead.photos, States.concatenate(all_states), rigs

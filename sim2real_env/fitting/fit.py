@@ -10,8 +10,10 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.fitting.cameras import Shots, joined, open_sources
 from sim2real_env.fitting.pairing import SelfPairing, recentred, rescaled
-from sim2real_env.inverse.locating import unknowns
+from sim2real_env.formats.trees import rig_to_tree
+from sim2real_env.perception.locating import unknowns_of
 from sim2real_env.photos import Photos
+from sim2real_env.plugins import plugin
 from sim2real_env.rig import Rig, StateTable, load_rig, read_table
 from sim2real_env.rig.camera import resize
 from sim2real_env.stored import fingerprint
@@ -21,7 +23,6 @@ from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
 from sim2real_env.translate.scenery import backdrop_for
 from sim2real_env.translate.settings import Unpaired
-from sim2real_env.translate.unpaired import fit_unpaired
 
 STEPS = 2000
 MIN_UNLABELLED_PHOTOS = 10
@@ -61,11 +62,11 @@ def fit(
     else:
         if states is not None:
             raise Sim2RealError("An unpaired method takes no states. Leave the table out.")
-        if cell is not None and cell.other_cameras:
+        if cell is not None and len(cell.cameras) > 1:
             raise Sim2RealError("An unpaired method learns from one camera. Drop other_cameras.")
         if isinstance(method, str):
             method = Unpaired("triton-paper" if method == "self-pairing" else method)
-        translator, run = fit_unpaired(
+        translator, run = plugin("unpaired fit")(
             cell or Path(scenes or ""), Photos.open(photos), method, steps, path, seed
         )
     translator.record["seconds"] = time.monotonic() - started
@@ -88,26 +89,30 @@ def _fit_textures(
     size = main.size_of_at_most(_MAX_PIXELS)
     most = _MAX_PIXELS_IN_ALL // (size[0] * size[1] * len(sources))
     lead, *others = (Shots(camera, *each.load(camera, size, most)) for camera, each in sources)
-    rig, names, photos = replace(rig, camera=lead.camera), lead.names, lead.photos
+    rig, names, photos = rig.with_camera(lead.camera), lead.names, lead.photos
     states = (
         rig.states(np.tile(rig.home, (len(names), 1)))
         if table is None
         else table.states[table.rows_for(names)]
     )
-    tasks = unknowns(rig, table)
-    if tasks and len(names) < MIN_UNLABELLED_PHOTOS:
+    unknowns = unknowns_of(rig, table)
+    if unknowns and len(names) < MIN_UNLABELLED_PHOTOS:
         raise Sim2RealError(
             f"Without a full state table, fitting needs at least {MIN_UNLABELLED_PHOTOS} photos; "
             f"{source} has {len(names)}."
         )
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
-    run = Run(path, [unhinted.to_tree(), photos, vars(states), steps, *map(_inputs, others)], seed)
-    pairer = SelfPairing(run, rig, photos, states, tasks, effort=min((steps or STEPS) / STEPS, 2))
-    pairing = pairer.pair() if tasks else None
+    run = Run(
+        path, [rig_to_tree(unhinted), photos, vars(states), steps, *map(_inputs, others)], seed
+    )
+    pairer = SelfPairing(
+        run, rig, photos, states, unknowns, effort=min((steps or STEPS) / STEPS, 2)
+    )
+    pairing = pairer.pair() if unknowns else None
     reasons = [""] * len(names)
     if pairing is not None:
         rig, states = rescaled(rig, pairing.scales), pairing.states
-        if "reach" in tasks:
+        if "objects" in unknowns:
             rig, states = recentred(rig, states)
         reasons = _reasons(rig, pairing.unexplained, pairing.missing)
     used = np.array([not reason for reason in reasons])
@@ -118,13 +123,15 @@ def _fit_textures(
             "object in the rig is in the photos and moves between them."
         )
     lead = Shots(lead.camera, np.array(names)[used].tolist(), photos[used])
-    all_photos, all_states, rigs = joined(rig, lead, states[used], others, None if tasks else table)
+    all_photos, all_states, rigs = joined(
+        rig, lead, states[used], others, None if unknowns else table
+    )
     lamp = find_lamp(rig, lead.photos, states[used])
     job = PairedFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
     curves = run.train(
         f"fitting ({fingerprint(vars(states))[:4]})", job, steps or min(STEPS, job.enough_steps)
     )
-    look = job.look()
+    appearance = job.appearance()
     thumbnail = rig.camera.size_of_at_most(128 * 96)
     record = {
         "photos": names,
@@ -139,12 +146,12 @@ def _fit_textures(
         "curves": curves,
     }
     if lead.camera is not main:
-        record["finders"] = {task: {} for task in tasks}  # they were for another view
-        look = replace(look, backdrop=backdrop_for(rig, job.views, main.resized(size)))
-        return TextureTranslator(replace(rig, camera=main), look, record), run
-    translator = TextureTranslator(rig, look, record)
+        record["initialisers"] = {unknown: {} for unknown in unknowns}  # they were for another view
+        appearance = replace(appearance, backdrop=backdrop_for(rig, job.views, main.resized(size)))
+        return TextureTranslator(rig.with_camera(main), appearance, record), run
+    translator = TextureTranslator(rig, appearance, record)
     if pairing is not None:
-        record["finders"] = pairer.last_finders(translator, pairing)
+        record["initialisers"] = pairer.last_initialisers(translator, pairing)
     return translator, run
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from sim2real_env.fitting.yaw import SAME_OUTLINE, shape_distances
-from sim2real_env.policies.two_looks import TwoLooks
+from sim2real_env.perception.coarse_to_fine import CoarseToFine
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
 
@@ -26,33 +26,38 @@ class Sightings:
     colours: np.ndarray  # (C, bins) square roots of a colour histogram
 
 
-def _sight(finder: TwoLooks, photo: np.ndarray) -> Sightings:
-    image = finder.even_out(resize(photo, finder.camera.size))
-    heatmaps = finder.heatmaps(image)[0]
+def _sight(initialiser: CoarseToFine, photo: np.ndarray) -> Sightings:
+    image = initialiser.even_out(resize(photo, initialiser.camera.size))
+    heatmaps = initialiser.heatmaps(image)[0]
     count, remaining = len(heatmaps), heatmaps.sum(0)
     ys, xs = np.indices(remaining.shape)
     pixels, masses = [], []
     for _ in range(count + _SPARE):
-        pixel, _ = finder.peak(remaining)
+        pixel, _ = initialiser.peak(remaining)
         x, y = (pixel + 0.5) * remaining.shape[1] / image.shape[1] - 0.5
         near = np.hypot(xs - x, ys - y) < 1.3
         masses.append((heatmaps * (near & (remaining > 0))).sum((1, 2)))
         pixels.append(pixel)
         remaining[near] = 0
     which = np.tile(np.arange(count), len(pixels))
-    poses, confidence = finder.place_objects(image, which, np.repeat(pixels, count, axis=0))
+    poses, confidence = initialiser.place_objects(image, which, np.repeat(pixels, count, axis=0))
     poses = poses.reshape(len(pixels), count, 3)
     scores = np.log(confidence.reshape(-1, count) + 0.01) + np.log(np.array(masses) + 0.01)
     colours = []
     for pose, k in zip(poses, scores.argmax(1), strict=True):
-        x, y, depth = finder.camera.project(np.array([*pose[k, :2], finder.anchors.centres[k, 2]]))
+        x, y, depth = initialiser.camera.project(
+            np.array([*pose[k, :2], initialiser.anchors.centres[k, 2]])
+        )
         side = max(
             3,
             round(
-                0.8 * finder.anchors.half_widths_m[k] * finder.camera.focal_px / max(depth, 0.05)
+                0.8
+                * initialiser.anchors.half_widths_m[k]
+                * initialiser.camera.focal_px
+                / max(depth, 0.05)
             ),
         )
-        centre = np.clip([x, y], 0, np.subtract(finder.camera.size, 1)).tolist()
+        centre = np.clip([x, y], 0, np.subtract(initialiser.camera.size, 1)).tolist()
         patch = cv2.getRectSubPix(image, (side, side), centre).reshape(-1, 3, 1)
         shares = np.maximum(1 - np.abs(patch / 85 - np.arange(4)), 0)  # each channel, in four bins
         colours.append(
@@ -61,13 +66,13 @@ def _sight(finder: TwoLooks, photo: np.ndarray) -> Sightings:
     return Sightings(poses, scores, np.array(colours))
 
 
-def first_layouts(finder: TwoLooks, photos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def first_layouts(initialiser: CoarseToFine, photos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(N, K, 3) layouts, and the (K, K) share of photos whose shapes oppose swapping two objects.
 
-    The finder knows only shapes, and confuses them now and then. So things are grouped across
+    The initialiser knows only shapes, and confuses them now and then. So things are grouped across
     photos by colour, and each group as a whole goes to the mesh that its shapes vote for.
     """
-    sightings = [_sight(finder, photo) for photo in photos]
+    sightings = [_sight(initialiser, photo) for photo in photos]
     shapes = np.stack([each.shape_scores for each in sightings])
     colours = np.stack([each.colours for each in sightings])
     rows = np.arange(len(photos))[:, None]

@@ -10,7 +10,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from sim2real_env.render import Look, Painter
+from sim2real_env.render import Appearance, Painter
 from sim2real_env.rig import Part, Rig, States
 from sim2real_env.rig.states import transform, turned
 from sim2real_env.translate.backdrop import exposure
@@ -53,15 +53,17 @@ def symmetries(part: Part) -> np.ndarray | None:
     return allowed if allowed[3:-2].any() else None
 
 
-def align_yaws(rig: Rig, look: Look, photos: np.ndarray, states: States) -> States:
+def align_yaws(rig: Rig, appearance: Appearance, photos: np.ndarray, states: States) -> States:
     """The same states, with each object turned so that its pattern agrees between photos."""
-    assert look.textures is not None
-    plain = replace(look, textures=look.textures.mean((1, 2), keepdims=True).astype(np.uint8))
+    assert appearance.textures is not None
+    plain = replace(
+        appearance, textures=appearance.textures.mean((1, 2), keepdims=True).astype(np.uint8)
+    )
     patterns, weights = _unroll(rig, plain, photos, states)
     pivots = np.array([part.centroid for part in rig.objects])
-    offsets = rig.camera.position[:2] - states.objects[..., :2]
+    offsets = rig.camera.position[:2] - states.planar[..., :2]
     facing = np.round(
-        (np.arctan2(offsets[..., 1], offsets[..., 0]) - states.objects[..., 2]) / _STEP
+        (np.arctan2(offsets[..., 1], offsets[..., 0]) - states.planar[..., 2]) / _STEP
     ).astype(int)
     shifts = np.zeros(facing.shape, int)
     for k, part in enumerate(rig.objects):
@@ -70,7 +72,7 @@ def align_yaws(rig: Rig, look: Look, photos: np.ndarray, states: States) -> Stat
         own = _own_pattern(patterns[:, k], weights[:, k], facing[:, k])
         shifts[:, k] = _join(own, weights[:, k], allowed)
         shifts[:, k] -= np.bincount(shifts[:, k]).argmax()  # keep what shape said for most photos
-    return States(states.joints, turned(states.objects, -shifts * _STEP, pivots))
+    return rig.states(states.joints, turned(states.planar, -shifts * _STEP, pivots))
 
 
 def _own_pattern(patterns: np.ndarray, weights: np.ndarray, facing: np.ndarray) -> np.ndarray:
@@ -92,15 +94,15 @@ def _own_pattern(patterns: np.ndarray, weights: np.ndarray, facing: np.ndarray) 
 
 
 def _unroll(
-    rig: Rig, look: Look, photos: np.ndarray, states: States
+    rig: Rig, appearance: Appearance, photos: np.ndarray, states: States
 ) -> tuple[np.ndarray, np.ndarray]:
     """(N, K, 3, elevations, bearings) colours less their shading, and which cells were seen."""
-    painter = Painter(rig, look, look.backdrop.shape[1::-1])
+    painter = Painter(rig, appearance, appearance.backdrop.shape[1::-1])
     camera, cells = painter.renderer.camera, _ELEVATIONS * BEARINGS
     sums = np.zeros((len(photos), len(rig.objects), 4, cells))
     for index, (photo, poses) in enumerate(zip(photos, rig.poses(states), strict=True)):
         fake, scene = (each[0] for each in painter.with_depths(poses[None]))
-        pattern = (photo / exposure(photo, look.backdrop) - fake) / 255
+        pattern = (photo / exposure(photo, appearance.backdrop) - fake) / 255
         for k, part in enumerate(rig.objects):
             label = len(rig.links) + 1 + k
             inside = (

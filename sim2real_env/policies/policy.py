@@ -1,44 +1,31 @@
 """Policies: an estimated state from an image, an action from that state, and their files."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from sim2real_env.control import JOINT_STEP_RAD, TOOL_STEP_M, Observation, towards
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
+from sim2real_env.perception.estimator import CONFIDENT, Estimate, Estimator
 from sim2real_env.photos import Photos
-from sim2real_env.policies.estimator import Estimate, Estimator
-from sim2real_env.policies.paper import PaperPose, PaperReacher
-from sim2real_env.policies.two_looks import TwoLooks
+from sim2real_env.policies.policy_file import read_policy, write_policy
 from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
-from sim2real_env.stored import Tree, load_tree, save_tree
-from sim2real_env.training import best_device, load_weights, seeded, weights_of
-
-CONFIDENT = 0.5
-
-
-def build_estimator(architecture: str, rig: Rig, task: str, backdrop: np.ndarray) -> Estimator:
-    kinds: dict[str, type[Estimator]] = {
-        "two-looks": TwoLooks,
-        "paper": PaperReacher if task == "reach" else PaperPose,
-    }
-    if architecture not in kinds:
-        raise Sim2RealError(f"The architecture is {' or '.join(kinds)}, not {architecture!r}.")
-    model: Any = kinds[architecture](rig, task, backdrop)
-    return model.to(best_device(), memory_format=torch.channels_last)
+from sim2real_env.rig.states import Unknown
+from sim2real_env.stored import Tree
 
 
 class Policy(ABC):
     """`record` holds the settings that it was cloned with, and its loss curves."""
 
+    task: str
+    unknown: Unknown
+
     def __init__(self, estimator: Estimator, record: Tree) -> None:
         self.estimator, self.record = estimator.eval(), record
-        self.rig, self.task = estimator.rig, estimator.task
+        self.rig = estimator.rig
 
     def estimate(self, photo: np.ndarray) -> Estimate:
         """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size."""
@@ -73,7 +60,7 @@ class Policy(ABC):
         }
         self._check(batch)
         estimates = [self.observe(image) for image in batch["image"]]
-        found = np.stack([each.state for each in estimates])
+        found = np.stack([self.sought(each) for each in estimates])
         doubtful = np.stack([each.confidence < CONFIDENT for each in estimates])
         memory = np.full_like(found, np.nan) if state is None else state[0].copy()
         if episode_start is not None:
@@ -81,6 +68,10 @@ class Policy(ABC):
         memory[~doubtful] = found[~doubtful]
         actions = np.nan_to_num(self._act(batch, memory))
         return actions[0] if single else actions, (memory,)
+
+    def sought(self, estimate: Estimate) -> np.ndarray:
+        """The (J,) joints, or the (K, 3) planar poses of the objects."""
+        return (estimate.state.joints if self.unknown == "joints" else estimate.state.planar)[0]
 
     def _check(self, batch: Observation) -> None:
         wanted = {"joints": len(self.rig.arm)} | (
@@ -97,18 +88,13 @@ class Policy(ABC):
     def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray: ...
 
     def save(self, path: PathLike) -> None:
-        tree = {
-            "task": self.task,
-            "rig": self.rig.to_tree(),
-            "backdrop": self.estimator.backdrop,
-            "weights": weights_of(self.estimator),
-            "record": self.record,
-        }
-        save_tree(path, "policy", tree)
+        write_policy(path, self.task, self.estimator, self.record)
 
 
 class Reacher(Policy):
     """Brings the tool to the hover point above the target object."""
+
+    task, unknown = "reach", "objects"
 
     def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray:
         targets = believed[np.arange(len(believed)), batch["target"].argmax(1)]
@@ -117,6 +103,8 @@ class Reacher(Policy):
 
 class PoseImitator(Policy):
     """Brings the arm to the pose of the demonstrator in the image."""
+
+    task, unknown = "pose", "joints"
 
     def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray:
         return towards(believed, batch["joints"], JOINT_STEP_RAD)
@@ -128,16 +116,8 @@ POLICIES: dict[str, type[Policy]] = {"reach": Reacher, "pose": PoseImitator}
 def load_policy(policy: Policy | PathLike, rig: Rig | PathLike | None = None) -> Policy:
     """Open a policy file, which runs no code. With `rig`, refuse a policy made for another."""
     if not isinstance(policy, Policy):
-        tree = load_tree(policy, "policy")
-        arguments = (
-            tree["record"]["architecture"],
-            Rig.from_tree(tree["rig"]),
-            tree["task"],
-            tree["backdrop"],
-        )
-        estimator = seeded(0, lambda: build_estimator(*arguments))
-        load_weights(estimator, tree["weights"])
-        policy = POLICIES[tree["task"]](estimator, tree["record"])
+        task, estimator, record = read_policy(policy)
+        policy = POLICIES[task](estimator, record)
     if rig is not None:
         policy.rig.adopt(load_rig(rig), "The policy")
     return policy
@@ -159,7 +139,7 @@ def predict(
         for name, image in tqdm(images, "predicting", source.count, disable=None)
     }
     if path is not None:
-        states = np.stack([each.state for each in estimates.values()])
+        states = np.stack([policy.sought(each) for each in estimates.values()])
         confidence = np.stack([each.confidence for each in estimates.values()])
         if policy.task == "pose":
             write_table(path, rig, list(estimates), joints=states, extra={"confidence": confidence})

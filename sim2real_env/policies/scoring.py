@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.policies.estimator import Estimate
+from sim2real_env.perception.estimator import Estimate
 from sim2real_env.policies.policy import Policy
 from sim2real_env.rig import StateTable
 
@@ -17,7 +17,7 @@ def errors_against(
     if not (table.has_objects if policy.task == "reach" else table.has_joints):
         raise Sim2RealError(f"The table has no columns to score a {policy.task} policy against.")
     truth = table.states[table.rows_for(list(estimates))]
-    found = np.stack([each.state for each in estimates.values()])
+    found = np.stack([policy.sought(each) for each in estimates.values()])
     if policy.task == "pose":
         return np.degrees(np.abs(found - truth.joints))
-    return 1000 * np.linalg.norm((found - truth.objects)[..., :2], axis=-1)
+    return 1000 * np.linalg.norm((found - truth.planar)[..., :2], axis=-1)

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from sim2real_env.control import Controls
 from sim2real_env.drawing import Window, caption
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import is_photo, write_picture
 from sim2real_env.real.feed import CameraLost, Feed, Frame, RecordingEnded, Source
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.lookout import MAX_AGE_S, picture_fault
+from sim2real_env.real.monitors import MAX_AGE_S, picture_fault
 from sim2real_env.rig import Rig, load_rig, read_table, write_table
+from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.sampling import sample_joints
 
 _PACE = 0.6
@@ -93,8 +93,8 @@ def capture(
         on_key = ready is None and every_s is None and (arm is None or bool(rig.objects))
         keys = stack.enter_context(closing(_Keys(feed))) if on_key else None
         ready = keys.wait if keys else ready
-        task = "reach" if rig.parked else "pose"
-        guard = None if arm is None else stack.enter_context(Guard(Controls(rig, task), arm))
+        envelope = Envelope.above_objects(rig) if rig.parked else Envelope.within_joint_range(rig)
+        guard = None if arm is None else stack.enter_context(Guard(rig, envelope, arm))
         stack.enter_context(suppress(_Finished, RecordingEnded))
 
         def check_camera() -> None:
@@ -126,10 +126,10 @@ def _next_pose(rig: Rig, guard: Guard, rng: np.random.Generator) -> np.ndarray:
             point = rig.hover_points(rng.uniform(*rig.object_area)) + np.array(
                 [0, 0, rng.uniform(0.01, 0.1)]
             )
-            goal = rig.arm.reach(point, rig.home)
+            goal = rig.arm.inverse_kinematics(point, rig.home)
         else:
             goal = sample_joints(rig, 1, rng)[0]
-        if (objection := guard.limits.objection(start, goal, rig.states().objects[0])) is None:
+        if (objection := guard.limits.objection(start, goal, rig.states().planar[0])) is None:
             return goal
     raise Sim2RealError(
         f"No safe path leads on from here: {objection}. Jog the arm nearer to home."

@@ -11,7 +11,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.real.drivers import XArm
 from sim2real_env.real.feed import Feed, Source
-from sim2real_env.real.lookout import MAX_AGE_S, picture_fault
+from sim2real_env.real.monitors import MAX_AGE_S, picture_fault
 from sim2real_env.render import context
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.sampling import sample_objects

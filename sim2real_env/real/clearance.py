@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from sim2real_env.envs.world import World, hull_of
 from sim2real_env.rig import Rig
 from sim2real_env.rig.sampling import sample_within
+from sim2real_env.sim.world import World, hull_of
 
 _LOOK_M = 0.05  # distances beyond this are all alike
 
@@ -14,15 +14,15 @@ _LOOK_M = 0.05  # distances beyond this are all alike
 class Clearance:
     def __init__(self, rig: Rig) -> None:
         self._rig, self._world = rig, World(rig)
-        moving = [link for link in rig.links if link.frame > 1]
+        moving = [link for link in rig.links if link.body > 1]
         self._hulls = [
-            (link.frame, np.vstack([hull_of(link).T, np.ones(len(hull_of(link)))]))
+            (link.body, np.vstack([hull_of(link).T, np.ones(len(hull_of(link)))]))
             for link in moving
         ]
         self._pairs = [
             (self._world.link_ids[i], self._world.link_ids[j])
             for (i, a), (j, b) in itertools.combinations(enumerate(rig.links), 2)
-            if abs(a.frame - b.frame) > 1
+            if abs(a.body - b.body) > 1
         ]
         # Hulls of neighbouring links can overlap where the links do not. Such pairs touch in nearly
         # every pose, so they say nothing.
@@ -36,7 +36,7 @@ class Clearance:
 
     def along(self, path: np.ndarray, objects: np.ndarray) -> dict[str, np.ndarray]:
         """Metres to each kind of obstacle at each of (N, J) poses, with (K, 3) objects."""
-        frames, world = self._rig.arm.frames(path), self._world
+        frames, world = self._rig.arm.forward_kinematics(path), self._world
         points = np.dstack(
             [frames[:, frame, :3] @ hull for frame, hull in self._hulls]
             or [np.ones((len(path), 3, 1))]

@@ -12,9 +12,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from sim2real_env.control import CONTROL_HZ
-from sim2real_env.envs.world import World
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig
+from sim2real_env.sim.world import World
 
 _REPLANNING_MODE = 6
 _MOVING, _IDLE, _PAUSED, _STOPPED, _RECONFIGURED, _SLOWING = range(1, 7)

@@ -10,18 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_env.control import CONTROL_HZ, Controls
+from sim2real_env.control import CONTROL_HZ
 from sim2real_env.real.clearance import Clearance
 from sim2real_env.real.drivers import ArmFault, Driver, SimulatedArm, XArm
-from sim2real_env.rig.sampling import sample_within
+from sim2real_env.rig import Rig
+from sim2real_env.rig.envelope import Envelope
 
 JOINT_SPEED = 0.6  # rad/s
 TOOL_SPEED = 0.25  # m/s
 _STEP_RAD = 0.1  # no command goes farther, so the arm soon stands still even if this process dies
 _CHECK_EVERY_RAD = 0.012
 _LIMIT_MARGIN_RAD = 0.09  # later xArms have up to this much less travel than their URDF
-_RANGE_MARGIN_RAD = 0.2
-_BELOW_HOVER_M = 0.015
 _GAPS_M = {"the arm itself": 0.005}
 _GAP_M = 0.015
 _ARRIVED_RAD = 0.002
@@ -31,22 +30,13 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(s
 class Limits:
     """Which motions are allowed. This moves nothing."""
 
-    def __init__(self, controls: Controls) -> None:
-        self._rig = rig = controls.rig
+    def __init__(self, rig: Rig, envelope: Envelope) -> None:
+        self._rig = rig
         self._clearance = Clearance(rig)
         self._joints = (
             rig.arm.limits.T + np.array([[1], [-1]]) * _LIMIT_MARGIN_RAD * ~rig.arm.prismatic
         )
-        if controls.task == "reach":
-            self.workspace = controls.workspace.copy()
-            self.workspace[0, 2] = rig.hover_m - _BELOW_HOVER_M
-            self._range = self._joints
-        else:
-            self._range = np.sort(np.column_stack([rig.joint_range, rig.home]))[:, [0, -1]].T
-            self._range = self._range + np.array([[-1], [1]]) * _RANGE_MARGIN_RAD
-            poses = sample_within(self._range, (4000,), np.random.default_rng(0))
-            tools = rig.arm.tool_pose(poses)[:, :3, 3]
-            self.workspace = np.stack([tools.min(0) - 0.05, tools.max(0) + 0.05])
+        self.workspace, self._range = envelope.tool_box, envelope.joint_range
 
     def objection(self, start: np.ndarray, goal: np.ndarray, objects: np.ndarray) -> str | None:
         """Why the straight path in joint space is unsafe, or None.
@@ -90,9 +80,9 @@ class Guard(AbstractContextManager["Guard"]):
     Nothing here clears a fault or sends the arm home.
     """
 
-    def __init__(self, controls: Controls, address: str | None) -> None:
-        self._rig, self.limits = controls.rig, Limits(controls)
-        self._nowhere = self._rig.states().objects[0]
+    def __init__(self, rig: Rig, envelope: Envelope, address: str | None) -> None:
+        self._rig, self.limits = rig, Limits(rig, envelope)
+        self._nowhere = self._rig.states().planar[0]
         self._driver: Driver | None = (
             SimulatedArm(self._rig) if address is None else XArm(address, self._rig)
         )

@@ -1,7 +1,7 @@
 """The GLSL shader: states in, scenes or painted frames out, many to a call."""
 
-from sim2real_env.render.painter import Look, Painter
+from sim2real_env.render.painter import Appearance, Painter
 from sim2real_env.render.scenes import Renderer
 from sim2real_env.render.shading import Lamp, Shading
 
-__all__ = ["Lamp", "Look", "Painter", "Renderer", "Shading"]
+__all__ = ["Appearance", "Lamp", "Painter", "Renderer", "Shading"]

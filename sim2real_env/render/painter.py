@@ -19,12 +19,12 @@ _SUBPIXELS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class Appearance:
     """How a rig appears. Without textures, each frame is painted from a palette instead."""
 
     backdrop: np.ndarray  # (h, w, 3) uint8: the camera's view with no part or shadow in it
     lamp: Lamp
-    floor_tint: np.ndarray  # (4 cues, RGB): how much each floor cue darkens the table
+    floor_tint: np.ndarray  # (4 features, RGB): how much each floor feature darkens the table
     blur: float  # the camera's, as a variance in backdrop pixels squared
     optical: float = (
         0.5  # the share of that blur that mixes light, as a lens does, not pixel values
@@ -36,19 +36,23 @@ class Look:
 class Painter:
     """Turns poses into (N, H, W, 3) uint8 RGB frames without leaving the shader."""
 
-    def __init__(self, rig: Rig, look: Look, size: Size | None = None) -> None:
-        self.look = look
-        self._scale = rig.camera.size_within(size or rig.camera.size)[0] / look.backdrop.shape[1]
-        self.shading = Shading(rig, size, look.lamp, coarse=self._scale <= 0.5)
+    def __init__(self, rig: Rig, appearance: Appearance, size: Size | None = None) -> None:
+        self.appearance = appearance
+        self._scale = (
+            rig.camera.size_within(size or rig.camera.size)[0] / appearance.backdrop.shape[1]
+        )
+        self.shading = Shading(rig, size, appearance.lamp, coarse=self._scale <= 0.5)
         self.renderer = self.shading.renderer
-        self.renderer.inputs.update(floor_tint=gl.floats(look.floor_tint), optical=look.optical)
+        self.renderer.inputs.update(
+            floor_tint=gl.floats(appearance.floor_tint), optical=appearance.optical
+        )
 
     def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:
         self.shading.light(lamp)
         self.renderer.inputs["floor_tint"] = gl.floats(floor_tint)
 
     def __call__(self, poses: Poses, palette: np.ndarray | None = None) -> np.ndarray:
-        """`palette` is (N, parts, 4, 4), as `paint.frag` reads it, for a look without textures."""
+        """`palette` is (N, parts, 4, 4), as `paint.frag` reads it, where there are no textures."""
         return self._paint(poses, palette)
 
     def with_depths(
@@ -74,7 +78,9 @@ class Painter:
         jitter: np.ndarray | None = None,
     ) -> np.ndarray:
         renderer, (width, height) = self.renderer, self.renderer.camera.size
-        variance = self.look.blur * self._scale**2 - (0 if jitter is None else _SUBPIXELS.var())
+        variance = self.appearance.blur * self._scale**2 - (
+            0 if jitter is None else _SUBPIXELS.var()
+        )
         x, y = (0.0, 0.0) if jitter is None else jitter
         renderer.inputs.update(
             blur=min(max(variance, _MIN_BLUR), MAX_BLUR), jitter=(x / width, y / height)
@@ -111,12 +117,14 @@ class Painter:
 
     @cached_property
     def _passes(self) -> tuple[gl.Pass, gl.Pass]:
-        look, inputs = self.look, self.renderer.inputs
-        paint = gl.Pass("fill.vert", "paint.frag", _light_source(look.light) if look.light else "")
-        inputs["backdrop"] = paint.texture(resize(look.backdrop, self.renderer.camera.size))
-        if look.textures is not None:
-            inputs["textures"] = paint.texture(self._band_limited(look.textures), smooth=True)
-        wide = look.blur * self._scale**2 > _MIN_BLUR
+        appearance, inputs = self.appearance, self.renderer.inputs
+        paint = gl.Pass(
+            "fill.vert", "paint.frag", _light_source(appearance.light) if appearance.light else ""
+        )
+        inputs["backdrop"] = paint.texture(resize(appearance.backdrop, self.renderer.camera.size))
+        if appearance.textures is not None:
+            inputs["textures"] = paint.texture(self._band_limited(appearance.textures), smooth=True)
+        wide = appearance.blur * self._scale**2 > _MIN_BLUR
         return paint, gl.Pass("fill.vert", "compose.frag", "#define CORNERS" * int(wide))
 
     def _band_limited(self, textures: np.ndarray) -> np.ndarray:
@@ -124,7 +132,7 @@ class Painter:
         if self._scale >= 1:
             return textures
         camera = self.renderer.camera
-        pixel_m = np.linalg.norm(camera.position - self.look.lamp.cell[:3]) / camera.focal_px
+        pixel_m = np.linalg.norm(camera.position - self.appearance.lamp.cell[:3]) / camera.focal_px
         blurred = []
         for texture, part in zip(textures, self.renderer.rig.parts, strict=True):
             texel_m = np.sqrt(2 * part.area_m2) / len(texture)  # charts fill about half an atlas

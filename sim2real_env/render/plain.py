@@ -1,16 +1,16 @@
-"""The plain look: flat colours under one lamp, as a simulator's own renderer would draw them."""
+"""Flat colours under one lamp, as a simulator's own renderer would draw them."""
 
 import colorsys
 
 import numpy as np
 
-from sim2real_env.render.painter import Look
+from sim2real_env.render.painter import Appearance
 from sim2real_env.render.shading import Lamp
 from sim2real_env.rig import Rig
 
 
-def plain_look(rig: Rig, backdrop: np.ndarray) -> Look:
-    return Look(backdrop, Lamp.over(rig), np.outer([0.3, 0.3, 0, 0.3], np.ones(3)), 0.4)
+def plain_appearance(rig: Rig, backdrop: np.ndarray) -> Appearance:
+    return Appearance(backdrop, Lamp.over(rig), np.outer([0.3, 0.3, 0, 0.3], np.ones(3)), 0.4)
 
 
 def plain_palettes(rig: Rig, count: int) -> np.ndarray:

@@ -37,7 +37,7 @@ class Renderer:
         self.inputs: dict[str, Any] = {"jitter": (0.0, 0.0)}
         self._targets: dict[tuple[str, int], gl.Target] = {}
         self._passes: dict[bool, Solids] = {}
-        self._still = (rig.part_frames == 0) | (rig.part_frames > len(rig.arm))
+        self._still = (rig.part_bodies == 0) | (rig.part_bodies > len(rig.arm))
         self.aim(rig.camera)
 
     def aim(self, camera: Camera) -> None:

@@ -1,4 +1,4 @@
-"""Shadows cast by a lamp, and the other cues from which light is learned."""
+"""Shadows cast by a lamp, and the other features from which light is learned."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +13,8 @@ from sim2real_env.render.solids import Solids
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size
 
-SURFACE_CUES = 12
-FLOOR_CUES = 4
+SURFACE_FEATURES = 12
+FLOOR_FEATURES = 4
 _SHARP_ROWS, _SOFT_ROWS, _WIDE_ROWS = 160, 40, 20
 
 
@@ -49,7 +49,7 @@ class Lamp:
 
 
 class Shading:
-    """Runs the passes that `cues.glsl` reads, on top of a renderer."""
+    """Runs the passes that `features.glsl` reads, on top of a renderer."""
 
     def __init__(self, rig: Rig, size: Size | None, lamp: Lamp, coarse: bool = False) -> None:
         """`coarse` halves the sharpest shadow map, for frames too small to show its detail."""
@@ -81,13 +81,13 @@ class Shading:
             cell=gl.floats(lamp.cell),
         )
 
-    def cues(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each pixel: the scene with depth, the surface cues and the floor cues."""
+    def features(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each pixel: the scene with depth, the surface features and the floor features."""
 
         def fill(tiles: int, out: np.ndarray) -> None:
             scene = self.draw(tiles)
-            target = self.renderer.target("cues", tiles, scene.size, [(4, "f4")] * 4)
-            self._cues.draw(target, self.renderer.inputs)
+            target = self.renderer.target("features", tiles, scene.size, [(4, "f4")] * 4)
+            self._features.draw(target, self.renderer.inputs)
             np.concatenate([scene.read(), *(target.read(i) for i in range(4))], -1, out=out)
 
         drawn = self.renderer.collect(poses, 20, np.float32, fill)
@@ -120,8 +120,8 @@ class Shading:
         return scene
 
     @cached_property
-    def _cues(self) -> gl.Pass:
-        return gl.Pass("fill.vert", "cues.frag")
+    def _features(self) -> gl.Pass:
+        return gl.Pass("fill.vert", "features.frag")
 
     def _shadow_casters(self) -> Solids:
         coarse = [

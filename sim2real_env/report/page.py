@@ -12,12 +12,12 @@ import numpy as np
 from PIL import Image
 
 from sim2real_env.files import PathLike, atomic, check_output
-from sim2real_env.inverse.compare import Comparer, plainly_wrong
-from sim2real_env.inverse.finder import need_textures
-from sim2real_env.inverse.locating import locate_photos
+from sim2real_env.perception.estimator import CONFIDENT
+from sim2real_env.perception.initialiser import need_textures
+from sim2real_env.perception.locating import locate_photos
+from sim2real_env.perception.photometric import PhotometricObjective, plainly_wrong
 from sim2real_env.photos import Photos
 from sim2real_env.policies import Policy, load_policy
-from sim2real_env.policies.policy import CONFIDENT
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.report.verdict import LIMITS, PolicyScore, Verdict, judge_fit
 from sim2real_env.rig import Rig, StateTable, load_rig, read_table
@@ -55,14 +55,14 @@ def write_report(
     names, images = ([names[i] for i in fresh], images[fresh]) if fresh else (names, images)
     # Self-pairing chose its own zero for each yaw, so the table's would turn the fakes' textures.
     posed = table and replace(
-        table, has_objects=table.has_objects and "reach" not in record.get("finders", {})
+        table, has_objects=table.has_objects and "objects" not in record.get("initialisers", {})
     )
     located = locate_photos(rig, fitted, zip(names, images, strict=True), len(names), posed)
 
-    comparer, shares = Comparer(rig, fitted.look), []
+    objective, shares = PhotometricObjective(rig, fitted.appearance), []
     for image, poses in zip(images, rig.poses(located.states), strict=True):
-        drawing = comparer.draw(poses)
-        wrong = plainly_wrong(comparer.target(image), drawing)
+        drawing = objective.draw(poses)
+        wrong = plainly_wrong(objective.target(image), drawing)
         shares.append(wrong[drawing.owners > 0].sum() / max(np.count_nonzero(drawing.labels), 1))
     score = None
     if agent is not None:
@@ -126,11 +126,13 @@ def _embedded(image: np.ndarray) -> str:
 
 def _parts(translator: TextureTranslator) -> list[tuple[str, float, np.ndarray]]:
     """Each part's name, its share never seen, and its texture from all around with that marked."""
-    rig, look, coverage = translator.rig, translator.look, translator.record["coverage"]
-    assert look.textures is not None
-    scale = look.textures.shape[1] // coverage.shape[1]
+    rig, appearance, coverage = translator.rig, translator.appearance, translator.record["coverage"]
+    assert appearance.textures is not None
+    scale = appearance.textures.shape[1] // coverage.shape[1]
     unseen = (coverage == 1).repeat(scale, 1).repeat(scale, 2)[..., None]
-    marked = replace(look, textures=np.where(unseen, np.array(_UNSEEN, np.uint8), look.textures))
+    marked = replace(
+        appearance, textures=np.where(unseen, np.array(_UNSEEN, np.uint8), appearance.textures)
+    )
     rows = np.split(showcase(rig, marked, list(range(len(rig.parts))), turns=4), len(rig.parts))
     shares = (coverage == 1).sum((1, 2)) / np.maximum((coverage > 0).sum((1, 2)), 1)
     return [

@@ -22,15 +22,18 @@ def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """J moving joints from the base to the flange. Frame 0 is the base; frame j follows joint j."""
+    """J moving joints from the base to the flange. Body 0 is the base; body j follows joint j."""
 
     origins: np.ndarray  # (J, 4, 4) each joint's frame in the one before, at zero
     axes: np.ndarray  # (J, 3) unit, in the joint's own frame
     prismatic: np.ndarray  # (J,) bool
     limits: np.ndarray  # (J, 2) radians, or metres where prismatic
     efforts: np.ndarray  # (J,) N·m or N
-    masses_kg: np.ndarray  # (J,) of all that moves with each frame
-    tool_to_last: np.ndarray  # (4, 4) the tool point in frame J; its z points out of the flange
+    masses_kg: np.ndarray  # (J,) of all that moves with each body
+    tool_to_last: (
+        np.ndarray
+    )  # (4, 4) the tool point in body J's frame; its z points out of the flange
+    names: tuple[str, ...] = ()  # of the joints, as the URDF has them; older files lack them
 
     def __len__(self) -> int:
         return len(self.axes)
@@ -52,32 +55,34 @@ class Arm:
         terms[:, 3] = np.eye(4) - terms[:, 1]
         return (self.origins[:, None] @ terms).reshape(len(self), 4, 16)
 
-    def frames(self, joints: np.ndarray) -> np.ndarray:
-        """(..., J) joint positions to (..., J + 1, 4, 4) frame-to-base transforms."""
+    def forward_kinematics(self, joints: np.ndarray) -> np.ndarray:
+        """(..., J) joint positions to (..., J + 1, 4, 4) body-to-base transforms."""
         weights = np.ones((*joints.shape, 1, 4))
         np.sin(joints, out=weights[..., 0, 0])
         np.cos(joints, out=weights[..., 0, 1])
         weights[..., 0, 2] = joints
-        frames = np.empty((*joints.shape[:-1], len(self.axes) + 1, 4, 4))
-        frames[..., 0, :, :] = _IDENTITY
-        chain = frames[..., 1:, :, :]
+        poses = np.empty((*joints.shape[:-1], len(self.axes) + 1, 4, 4))
+        poses[..., 0, :, :] = _IDENTITY
+        chain = poses[..., 1:, :, :]
         chain[:] = (weights @ self._terms).reshape(chain.shape)
         span = 1
         while span < len(self.axes):  # products along the chain, in a few whole-array steps
             chain[..., span:, :, :] = chain[..., :-span, :, :] @ chain[..., span:, :, :]
             span *= 2
-        return frames
+        return poses
 
     def tool_pose(self, joints: np.ndarray) -> np.ndarray:
-        return self.frames(joints)[..., -1, :, :] @ self.tool_to_last
+        return self.forward_kinematics(joints)[..., -1, :, :] @ self.tool_to_last
 
-    def twists(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def twists(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(..., J, 3) spin and drift: joint j moves a point p beyond it at spin × p + drift."""
-        axes = (frames[..., 1:, :3, :3] @ self.axes[:, :, None])[..., 0]
+        axes = (poses[..., 1:, :3, :3] @ self.axes[:, :, None])[..., 0]
         spin = axes * ~self.prismatic[:, None]
-        return spin, axes * self.prismatic[:, None] + cross(frames[..., 1:, :3, 3], spin)
+        return spin, axes * self.prismatic[:, None] + cross(poses[..., 1:, :3, 3], spin)
 
-    def reach(self, points: np.ndarray, start: np.ndarray, iterations: int = 30) -> np.ndarray:
+    def inverse_kinematics(
+        self, points: np.ndarray, start: np.ndarray, iterations: int = 30
+    ) -> np.ndarray:
         """Joints near `start` that bring the tool to (..., 3) `points`, pointing down if it can.
 
         Damped least squares within the working limits. A point out of reach gives the closest pose
@@ -103,23 +108,23 @@ class Arm:
         wanted[..., 0, :], wanted[..., 1, :] = points, tilt_m * DOWN
         on_tool = self.tool_to_last.T[:1:-1] * [[1], [tilt_m]]
         for _ in range(iterations):
-            frames = self.frames(joints)
-            tool = on_tool @ frames[..., -1, :3, :].mT
+            poses = self.forward_kinematics(joints)
+            tool = on_tool @ poses[..., -1, :3, :].mT
             error = (wanted - tool).reshape(*points.shape[:-1], 6, 1)
             if np.abs(error).max() < 2e-4:
                 break
-            axes = self.axes[:, None] @ frames[..., 1:, :3, :3].mT
-            moves = cross(axes, tool[..., None, :, :] - frames[..., 1:, None, :3, 3] * _PLACE)
+            axes = self.axes[:, None] @ poses[..., 1:, :3, :3].mT
+            jacobian = cross(axes, tool[..., None, :, :] - poses[..., 1:, None, :3, 3] * _PLACE)
             if self._slides:
-                moves = np.where(self.prismatic[:, None, None], axes * _PLACE, moves)
-            moves = moves.reshape(*joints.shape, 6)
-            pull = moves @ error
-            free = np.where(pull[..., 0] > 0, joints < high, joints > low)[..., None]
-            moves *= free  # the others make up for a joint that is against its limit
-            step = np.linalg.solve(moves @ moves.mT + self._damping, pull * free)[..., 0]
+                jacobian = np.where(self.prismatic[:, None, None], axes * _PLACE, jacobian)
+            jacobian = jacobian.reshape(*joints.shape, 6)
+            gradient = jacobian @ error
+            free = np.where(gradient[..., 0] > 0, joints < high, joints > low)[..., None]
+            jacobian *= free  # the others make up for a joint that is against its limit
+            step = np.linalg.solve(jacobian @ jacobian.mT + self._damping, gradient * free)[..., 0]
             step *= 0.3 / np.abs(step).max(-1, keepdims=True, initial=0.3)
             joints = np.minimum(np.maximum(joints + step, low), high)
-        return joints, frames[..., -1, 2, :] @ self.tool_to_last[:, 2] > -_UPRIGHT_COS
+        return joints, poses[..., -1, 2, :] @ self.tool_to_last[:, 2] > -_UPRIGHT_COS
 
     @cached_property
     def _slides(self) -> bool:

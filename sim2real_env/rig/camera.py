@@ -15,6 +15,14 @@ NEAR_M = 0.02
 
 
 @dataclass(frozen=True, eq=False)
+class Mount:
+    """What carries a camera that moves with the arm."""
+
+    part: int  # an index into `Rig.parts`
+    camera_to_part: np.ndarray  # (4, 4)
+
+
+@dataclass(frozen=True, eq=False)
 class Camera:
     """Pixel coordinates follow OpenCV: (0, 0) is the centre of the top-left pixel."""
 
@@ -22,6 +30,7 @@ class Camera:
     matrix: np.ndarray  # (3, 3)
     distortion: np.ndarray  # (8,): k1, k2, p1, p2, k3, k4, k5, k6
     camera_to_base: np.ndarray  # (4, 4); x right, y down, z forward
+    mount: Mount | None = None  # with one, `camera_to_base` holds only while the arm is at home
 
     @property
     def position(self) -> np.ndarray:

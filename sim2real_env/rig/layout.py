@@ -75,14 +75,14 @@ def _find_home(
     """The best pose that inverse kinematics finds for (facings, N, 3) goals, and its facing."""
     arm, middle = robot.arm, robot.arm.limits.mean(1)
     points = goals.repeat(len(starts), axis=1)
-    joints = arm.reach(points, np.tile(starts, (goals.shape[1], 1)), iterations=40)
+    joints = arm.inverse_kinematics(points, np.tile(starts, (goals.shape[1], 1)), iterations=40)
     for _ in range(8):  # draw spare joints to the middle of their travel
         turns = np.round((joints - middle) / (2 * np.pi)) * ~arm.prismatic
         joints = joints - 2 * np.pi * turns
-        joints = arm.reach(points, joints + 0.3 * (middle - joints), iterations=10)
+        joints = arm.inverse_kinematics(points, joints + 0.3 * (middle - joints), iterations=10)
     joints[..., -1] = np.where(_only_spins(arm), middle[-1], joints[..., -1])
     tools = arm.tool_pose(joints)
-    frames, corners = np.array([link.frame for link in robot.links]), _link_corners(robot, joints)
+    frames, corners = np.array([link.body for link in robot.links]), _link_corners(robot, joints)
     lowest = corners[..., 2][:, :, frames > 1].min((2, 3), initial=np.inf)
     centres = corners.mean(-2)
     to_hand = centres[:, :, frames < len(arm) - 2] - tools[..., None, :3, 3]
@@ -92,7 +92,7 @@ def _find_home(
         10 * np.linalg.norm(tools[..., :3, 3] - points, axis=-1) / reach_m
         + 10 * (lowest < 0)
         + 2 * np.linalg.norm(tools[..., :3, 2] - DOWN, axis=-1)
-        - 2 * arm.frames(joints)[..., 2, 3].mean(-1) / reach_m
+        - 2 * arm.forward_kinematics(joints)[..., 2, 3].mean(-1) / reach_m
         - 3 * room / reach_m
         + (((joints - middle) / half_travel) ** 2).mean(-1)
         + 0.05 * (np.arange(len(goals)) > 0)[:, None]  # x is forward, unless the joints object
@@ -111,7 +111,7 @@ def _reachable(arm: Arm, home: np.ndarray, box: np.ndarray, tolerance_m: float) 
     for share in np.linspace(1, 0.4, 7):
         smaller = box.mean(0) + share * (box - box.mean(0))
         corners = _corners(smaller)
-        reached = arm.tool_pose(arm.reach(corners, home))[:, :3, 3]
+        reached = arm.tool_pose(arm.inverse_kinematics(corners, home))[:, :3, 3]
         if np.linalg.norm(reached - corners, axis=1).max() < tolerance_m:
             return smaller
     return box
@@ -124,5 +124,7 @@ def _corners(box: np.ndarray) -> np.ndarray:
 
 def _link_corners(robot: Robot, joints: np.ndarray) -> np.ndarray:
     """(..., links, 8, 3) corners of the links' boxes in the base frame."""
-    poses = robot.arm.frames(joints)[..., [link.frame for link in robot.links], None, :, :]
+    poses = robot.arm.forward_kinematics(joints)[
+        ..., [link.body for link in robot.links], None, :, :
+    ]
     return transform(poses, np.array([_corners(link.mesh.bounds) for link in robot.links]))

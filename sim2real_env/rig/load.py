@@ -9,8 +9,8 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.camera import Camera
-from sim2real_env.rig.cell import Part, Rig
 from sim2real_env.rig.meshes import MAX_PART_M, MIN_PART_M, Mesh, box, join, read_mesh
+from sim2real_env.rig.rig import MAIN_CAMERA, MIN_HOVER_GAP_M, Part, Rig
 from sim2real_env.rig.schema import (
     CameraSpec,
     ObjectSpec,
@@ -51,16 +51,19 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         for index, (name, given) in enumerate(spec.objects.items())
     ]
     tallest = max((part.bounds[1, 2] for part in objects), default=0.0)
-    if spec.hover_height is not None and spec.hover_height < tallest + 0.02:
+    if spec.hover_height is not None and spec.hover_height < tallest + MIN_HOVER_GAP_M:
         raise Sim2RealError(
             f"hover_height must clear the tallest object ({tallest:.3f} m) by 2 cm."
         )
     centre, size = np.array(spec.table.centre), np.array(spec.table.size)
     rig = Rig(
-        camera=_camera(spec.camera),
+        cameras={
+            name: _camera(given)
+            for name, given in ({MAIN_CAMERA: spec.camera} | spec.other_cameras).items()
+        },
         arm=arm,
         parts=(
-            *(_part(link.name, link.frame, link.mesh, LINK_TOLERANCE_M) for link in links),
+            *(_part(link.name, link.body, link.mesh, LINK_TOLERANCE_M) for link in links),
             *objects,
         ),
         model=(spec.robot.model or "").lower() or Path(spec.robot.urdf or "").name,
@@ -70,7 +73,6 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         table=np.stack([centre - size / 2, centre + size / 2]).astype(float),
         object_area=np.array([spec.object_area.x, spec.object_area.y], float).T,
         hover_m=spec.hover_height or float(tallest + _HOVER_GAP_M),
-        other_cameras={name: _camera(given) for name, given in spec.other_cameras.items()},
         walls=np.array(spec.walls, float).reshape(-1, 3, 3),
     )
     _check_view(rig)
@@ -155,14 +157,14 @@ def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
     return replace(arm, tool_to_last=arm.tool_to_last @ tip_to_flange), link
 
 
-def _object(name: str, spec: ObjectSpec, frame: int, folder: Path) -> Part:
+def _object(name: str, spec: ObjectSpec, body: int, folder: Path) -> Part:
     """Stand the mesh on the table, and centre it if its origin is not under it."""
     mesh = _shape(spec, folder)
     _check_size(name, mesh)
     low, high = mesh.bounds
     under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
     origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
-    part = _part(name, frame, replace(mesh, vertices=mesh.vertices - origin), OBJECT_TOLERANCE_M)
+    part = _part(name, body, replace(mesh, vertices=mesh.vertices - origin), OBJECT_TOLERANCE_M)
     return replace(part, mass_kg=spec.mass_kg, colour=list(spec.colour) if spec.colour else None)
 
 
@@ -182,8 +184,8 @@ def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
     return mesh.moved(pose)
 
 
-def _part(name: str, frame: int, mesh: Mesh, tolerance_m: float) -> Part:
-    return Part(name, frame, mesh, mesh.bounds, mesh.area, tolerance_m)
+def _part(name: str, body: int, mesh: Mesh, tolerance_m: float) -> Part:
+    return Part(name, body, mesh, mesh.bounds, mesh.area, tolerance_m)
 
 
 def _check_size(name: str, mesh: Mesh) -> None:
@@ -201,8 +203,8 @@ def _check_view(rig: Rig) -> None:
     poses = rig.poses(rig.states(np.stack([rig.home, rig.joint_range.mean(1)])))
     links = transform(poses[:, : len(rig.links)], np.array([link.centre for link in rig.links]))
     area = np.pad(np.linspace(rig.object_area[0], rig.object_area[1], 5), ((0, 0), (0, 1)))
-    others = {f"other_cameras.{name}": camera for name, camera in rig.other_cameras.items()}
-    for key, camera in ({"camera": rig.camera} | others).items():
+    for name, camera in rig.cameras.items():
+        key = name if name == MAIN_CAMERA else f"other_cameras.{name}"
         if not camera.sees(area if rig.objects else links).any():
             raise Sim2RealError(
                 f"The camera does not see the {'object_area' if rig.objects else 'robot'}. "

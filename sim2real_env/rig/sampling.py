@@ -3,7 +3,7 @@
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.rig.cell import Rig
+from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.states import transform
 
 _TRIES = 200
@@ -36,14 +36,14 @@ def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray
 
 def sample_joints(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, J) poses from the rig's joint range that keep the arm's links above the table."""
-    links = [link for link in rig.links if link.frame > 1]
-    frames = [link.frame for link in links]
+    links = [link for link in rig.links if link.body > 1]
+    frames = [link.body for link in links]
     centres = np.array([link.centre for link in links]).reshape(-1, 3)
     halves = np.array([link.bounds[1] - link.centre for link in links]).reshape(-1, 3)
     kept = np.empty((0, len(rig.arm)))
     for _ in range(_TRIES):
         joints = sample_within(rig.joint_range.T, (count + 8,), rng)
-        poses = rig.arm.frames(joints)[:, frames]
+        poses = rig.arm.forward_kinematics(joints)[:, frames]
         lowest = transform(poses, centres)[..., 2] - (np.abs(poses[..., 2, :3]) * halves).sum(-1)
         kept = np.concatenate([kept, joints[(lowest > 0).all(1)]])
         if len(kept) >= count:
@@ -58,4 +58,4 @@ def sample_hovering(rig: Rig, points: np.ndarray, rng: np.random.Generator) -> n
     goals = home + progress * (points - home) + rng.normal(0, 0.03, points.shape)
     goals[:, 2] = np.maximum(goals[:, 2], rig.hover_m - 0.01)
     start = rig.home + rng.normal(0, 0.1, (len(points), len(rig.arm))) * ~rig.arm.prismatic
-    return rig.arm.reach(goals, start, iterations=12)
+    return rig.arm.inverse_kinematics(goals, start, iterations=12)

@@ -1,17 +1,21 @@
-"""Joint angles and object poses, for a batch of moments."""
+"""Joint positions and object poses, for a batch of moments."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+
+Unknown = Literal["joints", "objects"]
+"""The part of a state that a photo has to give."""
 
 
 @dataclass(frozen=True, eq=False)
 class States:
-    """An object whose position is NaN is absent, and is not drawn."""
+    """An object has a full pose or, where its pose is NaN, is absent and is not drawn."""
 
     joints: np.ndarray  # (N, J) radians, or metres where prismatic
-    objects: np.ndarray  # (N, K, 3) x and y on the table in metres, and yaw in radians
+    object_poses: np.ndarray  # (N, K, 4, 4) object-to-base transforms
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -19,16 +23,33 @@ class States:
     def __getitem__(self, rows: int | slice | np.ndarray | list[int]) -> "States":
         """The chosen rows, still as a batch."""
         index = [rows] if isinstance(rows, int | np.integer) else rows
-        return States(self.joints[index], self.objects[index])
+        return States(self.joints[index], self.object_poses[index])
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(N, K, 3) origins of the objects, in metres in the base frame."""
+        return self.object_poses[..., :3, 3]
+
+    @property
+    def present(self) -> np.ndarray:
+        """(N, K) bool."""
+        return np.isfinite(self.object_poses[..., 0, 3])
+
+    @property
+    def planar(self) -> np.ndarray:
+        """(N, K, 3) x, y and yaw, which is all there is to an upright object. Read-only."""
+        planar = planar_poses(self.object_poses)
+        planar.flags.writeable = False  # it is a copy, so a write would be lost
+        return planar
 
     def copy(self) -> "States":
-        return States(self.joints.copy(), self.objects.copy())
+        return States(self.joints.copy(), self.object_poses.copy())
 
     @staticmethod
     def concatenate(batches: Sequence["States"]) -> "States":
         return States(
             np.concatenate([batch.joints for batch in batches]),
-            np.concatenate([batch.objects for batch in batches]),
+            np.concatenate([batch.object_poses for batch in batches]),
         )
 
 
@@ -37,23 +58,38 @@ def wrap(angles_rad: np.ndarray) -> np.ndarray:
     return (angles_rad + np.pi) % (2 * np.pi) - np.pi
 
 
-def object_frames(objects: np.ndarray) -> np.ndarray:
-    """(..., 3) table poses to (..., 4, 4) object-to-base transforms."""
-    frames = np.zeros((*objects.shape[:-1], 4, 4))
-    yaw = np.nan_to_num(objects[..., 2])
-    frames[..., 0, 0] = frames[..., 1, 1] = np.cos(yaw)
-    frames[..., 1, 0] = np.sin(yaw)
-    frames[..., 0, 1] = -frames[..., 1, 0]
-    frames[..., 2, 2] = frames[..., 3, 3] = 1
-    frames[..., :2, 3] = objects[..., :2]
-    return frames
+def upright_poses(planar: np.ndarray) -> np.ndarray:
+    """(..., 3) x, y and yaw to the (..., 4, 4) poses of objects that stand on the table.
+
+    A NaN place gives an absent object, and a NaN yaw counts as 0.
+    """
+    poses = np.zeros((*planar.shape[:-1], 4, 4))
+    yaw = np.nan_to_num(planar[..., 2])
+    poses[..., 0, 0] = poses[..., 1, 1] = np.cos(yaw)
+    poses[..., 1, 0] = np.sin(yaw)
+    poses[..., 0, 1] = -poses[..., 1, 0]
+    poses[..., 2, 2] = poses[..., 3, 3] = 1
+    poses[..., :2, 3] = planar[..., :2]
+    poses[np.isnan(planar[..., 0])] = np.nan
+    return poses
 
 
-def turned(objects: np.ndarray, angles_rad: np.ndarray, pivots: np.ndarray) -> np.ndarray:
-    """(..., 3 or more) table poses, each turned about a (..., 3) point of the object's own."""
-    after = objects + 0 * angles_rad[..., None]
+def planar_poses(poses: np.ndarray) -> np.ndarray:
+    """(..., 4, 4) poses to (..., 3): x, y and the nearest turn about the vertical."""
+    yaw = np.arctan2(poses[..., 1, 0] - poses[..., 0, 1], poses[..., 0, 0] + poses[..., 1, 1])
+    return np.stack([poses[..., 0, 3], poses[..., 1, 3], yaw], axis=-1)
+
+
+def is_upright(poses: np.ndarray) -> np.ndarray:
+    """Whether (..., 4, 4) poses are all that their x, y and yaw say. An absent object is."""
+    return ~((poses[..., 2, 2] < 1 - 1e-8) | (np.abs(poses[..., 2, 3]) > 1e-6))
+
+
+def turned(planar: np.ndarray, angles_rad: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    """(..., 3 or more) planar poses, each turned about a (..., 3) point of the object's own."""
+    after = planar + 0 * angles_rad[..., None]
     after[..., 2] += angles_rad
-    shift = transform(object_frames(objects), pivots) - transform(object_frames(after), pivots)
+    shift = transform(upright_poses(planar), pivots) - transform(upright_poses(after), pivots)
     after[..., :2] += shift[..., :2]
     return after
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, atomic, read_text
-from sim2real_env.rig.cell import Rig
+from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.states import States
 
 # A spreadsheet runs a cell that starts like this. A leading apostrophe keeps it text.
@@ -29,11 +29,7 @@ class StateTable:
     states: States
     has_joints: bool
     has_objects: bool
-
-    @property
-    def has_yaws(self) -> bool:
-        x, _, yaw = self.states.objects.T
-        return bool((np.isnan(x) | np.isfinite(yaw)).all())
+    has_yaws: bool = True  # else some objects have only a place, and stand unturned in `states`
 
     @cached_property
     def _rows(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -175,8 +171,9 @@ def _interpret(header: list[str], rows: list[tuple[int, list[str]]], rig: Rig) -
     refuse(np.isnan(states.joints), joints, "is empty.")
     beyond = (states.joints < low - _SLACK) | (states.joints > high + _SLACK)
     refuse(beyond, joints, "is beyond the joint's limits. Is it in degrees?")
+    planar = states.planar.copy()
     for k, names in enumerate(objects if has_objects else []):
-        poses = states.objects[:, k] = read(names, 2)
+        poses = planar[:, k] = read(names, 2)
         empty = np.isnan(poses[:, :2])
         refuse(empty & ~empty.all(1, keepdims=True), names, "is empty, but not its partner.")
         off = (poses[:, :2] < rig.table[0] - 1) | (poses[:, :2] > rig.table[1] + 1)
@@ -189,7 +186,8 @@ def _interpret(header: list[str], rows: list[tuple[int, list[str]]], rig: Rig) -
         if not Path(_key(photo)).name or _key(photo) in seen:
             raise ValueError(f"line {line}: the photo name {photo!r} is empty or repeated.")
         seen.add(_key(photo))
-    return StateTable(photos, states, has_joints, has_objects)
+    has_yaws = bool((np.isnan(planar[..., 0]) | np.isfinite(planar[..., 2])).all())
+    return StateTable(photos, rig.states(states.joints, planar), has_joints, has_objects, has_yaws)
 
 
 def _number(cell: str, column: str, line: int) -> float:

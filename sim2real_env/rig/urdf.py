@@ -54,7 +54,7 @@ BUILT_IN = {
 @dataclass(frozen=True, eq=False)
 class Link:
     name: str
-    frame: int
+    body: int  # the joint that moves it, counted from 1; 0 is the base
     mesh: Mesh
 
 
@@ -68,7 +68,7 @@ class Robot:
     @property
     def hand(self) -> list[Mesh]:
         """All that the last joint moves."""
-        return [link.mesh for link in self.links if link.frame == len(self.arm)]
+        return [link.mesh for link in self.links if link.body == len(self.arm)]
 
 
 def read_urdf(
@@ -138,7 +138,9 @@ def read_urdf(
                 frame = frame_of[joint.name]
                 origins[frame - 1], pose = pose, np.eye(4)
             elif value := held_at(joint):
-                pose = pose @ _arm([joint], np.eye(4)[None]).frames(np.array([value]))[1]
+                pose = (
+                    pose @ _arm([joint], np.eye(4)[None]).forward_kinematics(np.array([value]))[1]
+                )
         return frame, pose
 
     places = {name: place(name) for name in names}
@@ -187,4 +189,5 @@ def _arm(joints: list[Any], origins: np.ndarray, masses_kg: np.ndarray | None = 
         efforts=np.array([(joint.limit and joint.limit.effort) or 100.0 for joint in joints]),
         masses_kg=np.zeros(len(joints)) if masses_kg is None else masses_kg,
         tool_to_last=np.eye(4),
+        names=tuple(joint.name for joint in joints),
     )

@@ -233,5 +233,5 @@ def photograph(
     camera = StandInCamera(rig, world=world, seed=seed)
     for index, name in enumerate(tqdm(names, "path tracing", disable=None)):
         write_picture(folder / name, camera(states[index])[0])
-    write_table(table, rig, names, states.joints, states.objects)
+    write_table(table, rig, names, states.joints, states.planar)
     return states

@@ -49,17 +49,17 @@ def exposure(photo: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def explain(
-    cues: np.ndarray, darkening: np.ndarray, usable: np.ndarray
+    features: np.ndarray, darkening: np.ndarray, usable: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """Regress how (N, P, C) pixels darken on their (N, P, F) cues, with an offset for each pixel.
+    """Regress how (N, P, C) pixels darken on their (N, P, F) features, each with an offset.
 
     Returns the (F, C) weights, none negative, and the sum of squares that they explain.
     """
     from scipy.optimize import nnls
 
     weight = usable[..., None].astype(np.float32)
-    centred = (cues - (cues * weight).sum(0) / np.maximum(weight.sum(0), 1)) * weight
-    flat = centred.reshape(-1, cues.shape[-1])
+    centred = (features - (features * weight).sum(0) / np.maximum(weight.sum(0), 1)) * weight
+    flat = centred.reshape(-1, features.shape[-1])
     gram = (flat.T @ flat).astype(float) + 1e-3 * np.eye(flat.shape[1])
     moments = (flat.T @ darkening.reshape(len(flat), -1)).astype(float)
     root = np.linalg.cholesky(gram)
@@ -68,37 +68,37 @@ def explain(
 
 
 def fit_backdrop(
-    photos: np.ndarray, shown: np.ndarray, floor_cues: np.ndarray
+    photos: np.ndarray, shown: np.ndarray, floor_features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The backdrop, the floor's tint under each cue, and each photo's (3,) exposure.
+    """The backdrop, the floor's tint under each feature, and each photo's (3,) exposure.
 
-    `shown` is (N, H, W), true on parts; `floor_cues` is (N, H, W, cues) uint8.
+    `shown` is (N, H, W), true on parts; `floor_features` is (N, H, W, features) uint8.
     """
     near = np.stack([grown(mask) for mask in shown])
     backdrop = median_backdrop(photos, near & ~near.all(0) | shown)
-    tint = np.zeros((floor_cues.shape[-1], 3), np.float32)
+    tint = np.zeros((floor_features.shape[-1], 3), np.float32)
     some = np.ix_(
         spread(len(photos), 100), *(np.arange(0, n, 1 + n // 120) for n in shown.shape[1:])
     )
     for _ in range(2):
         exposures = np.stack(
             [
-                exposure(p, backdrop * (1 - cues @ (tint / 255)))
-                for p, cues in zip(photos, floor_cues, strict=True)
+                exposure(p, backdrop * (1 - features @ (tint / 255)))
+                for p, features in zip(photos, floor_features, strict=True)
             ]
         )
         exposures /= exposures.mean(0)
         ratio = photos[some] / exposures[some[0]] / np.maximum(backdrop[some[1][0], some[2][0]], 8)
         count = len(ratio)
         tint = explain(
-            floor_cues[some].reshape(count, -1, len(tint)) / np.float32(255),
+            floor_features[some].reshape(count, -1, len(tint)) / np.float32(255),
             (1 - ratio).clip(-0.3, 0.8).reshape(count, -1, 3),
             ~near[some].reshape(count, -1),
         )[0].astype(np.float32)
         tint /= max(1.0, float((tint[:2].max(0) + tint[2:].sum(0)).max()) / 0.95)  # never to black
         total, weights = np.zeros(backdrop.shape, np.float32), np.zeros(backdrop.shape, np.float32)
         for index, photo in enumerate(photos):
-            gain = exposures[index] * (1 - floor_cues[index] @ (tint / 255))
+            gain = exposures[index] * (1 - floor_features[index] @ (tint / 255))
             miss = (photo - gain * backdrop) / (255 * _OUTLIER)
             trust = (
                 np.where(near[index], 1e-3, 1)

@@ -10,7 +10,7 @@ from sim2real_env.translate.backdrop import explain, exposure, grown, median_bac
 
 _PIXELS = 96 * 72
 _PHOTOS = 24
-_LIT = 8  # the surface cue that holds the lamp's diffuse light
+_LIT = 8  # the surface feature that holds the lamp's diffuse light
 
 
 def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
@@ -37,7 +37,7 @@ def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
 
     def unexplained(x: np.ndarray, count: int) -> float:
         shading.light(lamp_at(x))
-        _, surface, floor = shading.cues(poses[:count])
+        _, surface, floor = shading.features(poses[:count])
         cast = (floor[..., [0, 1, 3]] * plain[..., None].astype(np.float32)).reshape(count, -1, 3)
         on_floor = explain(
             cast, darker[:count].reshape(count, -1, 1), ~near[:count].reshape(count, -1)

@@ -9,15 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sim2real_env.photos import contact_sheet
-from sim2real_env.render import Lamp, Look, Painter
+from sim2real_env.render import Appearance, Lamp, Painter
 from sim2real_env.render.painter import MAX_BLUR
-from sim2real_env.render.shading import FLOOR_CUES, SURFACE_CUES
+from sim2real_env.render.shading import FLOOR_FEATURES, SURFACE_FEATURES
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.surface import TEXTURE_SIZE
 from sim2real_env.training import Job, best_device, descend, half_precision, seeded
 from sim2real_env.translate.backdrop import spread
-from sim2real_env.translate.evidence import gather
 from sim2real_env.translate.losses import omega, unprojection_consistency
+from sim2real_env.translate.observations import gather
 from sim2real_env.translate.textures import NeuralTexture, perceptron, project
 
 _PATCH = 10  # a patch's side; its rim only feeds the blur
@@ -26,7 +26,7 @@ _FREQUENCIES = 96
 _CONSISTENCY_WEIGHT, _REALISM_WEIGHT = 1e-4, 4e-4
 
 
-class Appearance(nn.Module):
+class AppearanceModel(nn.Module):
     """What `paint.frag` computes, in a form that can learn.
 
     A texture reads the 3-D point that a (u, v) names rather than the (u, v) itself, so that it has
@@ -41,11 +41,11 @@ class Appearance(nn.Module):
             cycles = torch.linspace(0.02, 1, _FREQUENCIES) ** 2 * 0.4 / size
             directions = functional.normalize(torch.randn(3, _FREQUENCIES), dim=0)
             self.textures.append(NeuralTexture(directions * cycles, (64, 64), channels=4))
-        self.light = perceptron(SURFACE_CUES + 4, 16, 16, 8)
+        self.light = perceptron(SURFACE_FEATURES + 4, 16, 16, 8)
         for parameter in self.light[-1].parameters():
             nn.init.zeros_(parameter)
         self.lens = nn.Parameter(torch.zeros(2))
-        self.floor_tint = nn.Parameter(torch.zeros(FLOOR_CUES, 3))
+        self.floor_tint = nn.Parameter(torch.zeros(FLOOR_FEATURES, 3))
 
     @property
     def blur(self) -> Tensor:
@@ -55,18 +55,18 @@ class Appearance(nn.Module):
     def optical(self) -> Tensor:
         return (4 * self.lens[1]).sigmoid()
 
-    def forward(self, points: Tensor, labels: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, points: Tensor, labels: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each pixel's texture colour, and its colour once lit."""
         with half_precision(points.device):
             texels = project(self.textures, points, labels - 1)
-        lit = self.light(torch.cat([cues, 2 * texels - 1], 1))
+        lit = self.light(torch.cat([features, 2 * texels - 1], 1))
         return texels[:, :3], texels[:, :3] * (1 + lit[:, :3]) + lit[:, 4:7]
 
 
 class PairedFit(Job):
-    """Trains an `Appearance` on patches of the photos. The backdrop is solved for at the start."""
+    """Trains an `AppearanceModel` on patches of the photos. The backdrop is solved for first."""
 
-    model: Appearance
+    model: AppearanceModel
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class PairedFit(Job):
         states: States,
         lamp: Lamp,
         seed: int = 0,
-        start: Appearance | None = None,
+        start: AppearanceModel | None = None,
         rigs: Sequence[Rig] | None = None,
     ) -> None:
         """`rigs` has one for each photo, which may have another camera or deformed surfaces."""
@@ -83,7 +83,7 @@ class PairedFit(Job):
         self._photos, self._poses = photos, rig.poses(states)
         self._atlases: dict[tuple[int, int], tuple[Tensor, np.ndarray, np.ndarray]] = {}
         self._gather(rigs or [rig] * len(photos))
-        self.model = (start or seeded(seed, lambda: Appearance(self._pixel_m))).to(self.device)
+        self.model = (start or seeded(seed, lambda: AppearanceModel(self._pixel_m))).to(self.device)
         # Solving for the backdrop left out the pixels closest to parts, so this is only a start.
         self.model.floor_tint.data.copy_(torch.from_numpy(self._floor_tint))
         self.optimisers = [
@@ -134,7 +134,7 @@ class PairedFit(Job):
         rows = rows[shown] - 1
         uvl = data["uvl"][rows]
         texture, lit = self.model(
-            data["points"][rows], uvl[:, 2].long(), data["cues"][rows].float()
+            data["points"][rows], uvl[:, 2].long(), data["features"][rows].float()
         )
 
         layer = lit.new_zeros(pixels.numel(), 4).index_copy(
@@ -182,7 +182,7 @@ class PairedFit(Job):
         )[:, ::2, ::2]
 
     @torch.no_grad()
-    def look(self, size: int = TEXTURE_SIZE) -> Look:
+    def appearance(self, size: int = TEXTURE_SIZE) -> Appearance:
         """Bake the textures. Surface that no photo shows takes the mean colour of what does."""
         atlases = [self._atlas(index, size) for index in range(len(self.rig.parts))]
         baked = np.stack(
@@ -201,10 +201,10 @@ class PairedFit(Job):
         textures = (255 * baked).round().astype(np.uint8)
         tint = self.model.floor_tint.cpu().numpy().copy()
         lens = float(self.model.blur), float(self.model.optical)
-        return Look(self.views[0].backdrop, self.lamp, tint, *lens, textures, light)
+        return Appearance(self.views[0].backdrop, self.lamp, tint, *lens, textures, light)
 
     def preview(self) -> np.ndarray:
         """Photos over their fakes."""
         chosen = self._first_view[spread(len(self._first_view), 4)]
-        painter = Painter(self.rig, self.look(TEXTURE_SIZE // 2), self.views[0].camera.size)
+        painter = Painter(self.rig, self.appearance(TEXTURE_SIZE // 2), self.views[0].camera.size)
         return contact_sheet([self._photos[chosen], painter(self._poses[chosen])])

@@ -8,11 +8,19 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
-from sim2real_env.render import Lamp, Look, Painter
+from sim2real_env.formats.files import TRANSLATOR
+from sim2real_env.formats.trees import (
+    appearance_from_tree,
+    appearance_to_tree,
+    rig_from_tree,
+    rig_to_tree,
+)
+from sim2real_env.plugins import plugin
+from sim2real_env.render import Appearance, Painter
 from sim2real_env.render.scenes import Poses
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size, pad, resize, view_in
-from sim2real_env.stored import Tree, load_tree, save_tree
+from sim2real_env.stored import Tree
 from sim2real_env.translate.scene_files import relabelled
 
 FakeCamera = Callable[[Poses], np.ndarray]
@@ -83,8 +91,9 @@ class Translator(ABC):
         return self.camera(size)
 
     def save(self, path: PathLike) -> None:
-        rig = self._rig and self._rig.to_tree()
-        save_tree(path, "translator", {"rig": rig, "record": self.record, **self._to_tree()})
+        rig = self._rig and rig_to_tree(self._rig)
+        common = {"rig": rig, "record": self.record, "appearance": None, "network": None}
+        TRANSLATOR.save(path, common | self._to_tree())
 
     @abstractmethod
     def _translate(self, scenes: np.ndarray) -> np.ndarray: ...
@@ -96,24 +105,24 @@ class Translator(ABC):
 class TextureTranslator(Translator):
     """The default method: baked textures, a light network and cast shadows."""
 
-    def __init__(self, rig: Rig, look: Look, record: Tree) -> None:
+    def __init__(self, rig: Rig, appearance: Appearance, record: Tree) -> None:
         super().__init__(rig, record)
-        self.look = look
+        self.appearance = appearance
 
     @property
     def size(self) -> Size:
         """The size of the photos that it was fitted on. It has no finer detail than that."""
-        return self.look.backdrop.shape[1], self.look.backdrop.shape[0]
+        return self.appearance.backdrop.shape[1], self.appearance.backdrop.shape[0]
 
     @property
     def backdrop(self) -> np.ndarray:
-        return self.look.backdrop
+        return self.appearance.backdrop
 
     def camera(self, size: Size | None = None) -> FakeCamera:
         return self._camera(size, Painter.__call__)
 
     def depth_camera(self, size: Size) -> DepthCamera:
-        return Painter(self.rig, self.look, size).with_depths
+        return Painter(self.rig, self.appearance, size).with_depths
 
     def still_camera(self, size: Size | None = None) -> FakeCamera:
         return self._camera(size, Painter.smooth)
@@ -124,18 +133,18 @@ class TextureTranslator(Translator):
         size = size or self.rig.camera.size
         view = self.rig.camera.size_within(size)
         if view[0] <= self.size[0]:
-            painter = Painter(self.rig, self.look, size)
+            painter = Painter(self.rig, self.appearance, size)
             return lambda poses: paint(painter, poses)
-        painter = Painter(self.rig, self.look, self.size)
+        painter = Painter(self.rig, self.appearance, self.size)
         return lambda poses: pad(np.stack([resize(f, view) for f in paint(painter, poses)]), size)
 
     def _translate(self, scenes: np.ndarray) -> np.ndarray:
         """UVL alone says nothing of normals or shadows, so this is projection under even light."""
-        textures = self.look.textures
+        textures = self.appearance.textures
         assert textures is not None
         side = textures.shape[1]
         atlas = np.ascontiguousarray(textures[..., :3]).reshape(-1, side, 3)
-        backdrop = resize(self.look.backdrop, (scenes.shape[2], scenes.shape[1]))
+        backdrop = resize(self.appearance.backdrop, (scenes.shape[2], scenes.shape[1]))
         frames = []
         for scene in scenes:
             u, v = np.clip(scene[..., :2] * side - 0.5, 0, side - 1).transpose(2, 0, 1)
@@ -149,18 +158,15 @@ class TextureTranslator(Translator):
         return np.stack(frames)
 
     def _to_tree(self) -> Tree:
-        return {"method": "texture", "look": vars(self.look) | {"lamp": vars(self.look.lamp)}}
+        return {"method": "texture", "appearance": appearance_to_tree(self.appearance)}
 
 
 def load_translator(translator: Translator | PathLike) -> Translator:
     """Open a translator file, which runs no code. A `Translator` passes through."""
     if isinstance(translator, Translator):
         return translator
-    tree = load_tree(translator, "translator")
-    rig = tree["rig"] and Rig.from_tree(tree["rig"])
+    tree = TRANSLATOR.load(translator)
+    rig = tree["rig"] and rig_from_tree(tree["rig"])
     if tree["method"] == "texture":
-        look = Look(**tree["look"] | {"lamp": Lamp(**tree["look"]["lamp"])})
-        return TextureTranslator(rig, look, tree["record"])
-    from sim2real_env.translate.unpaired import NetworkTranslator
-
-    return NetworkTranslator.from_tree(rig, tree)
+        return TextureTranslator(rig, appearance_from_tree(tree["appearance"]), tree["record"])
+    return plugin("network translator").from_tree(rig, tree)

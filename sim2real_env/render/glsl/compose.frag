@@ -1,6 +1,6 @@
 // The parts, blurred as the camera blurs, over the backdrop with its shadows.
 #include "strip.glsl"
-#include "floor_cues.glsl"
+#include "floor_features.glsl"
 uniform sampler2D painted, backdrop;
 uniform mat4x3 floor_tint;
 uniform float blur;  // the kernel is [blur / 2, 1 - blur, blur / 2] along each axis
@@ -21,7 +21,7 @@ void main() {
     vec4 corners = sides;  // they weigh too little to be worth reading
 #endif
     vec4 parts = mix(mix(centre, sides / 4.0, blur), mix(sides, corners, blur) / 4.0, blur);
-    vec3 behind = texelFetch(backdrop, pixel(), 0).rgb * (1.0 - floor_tint * floor_cues());
+    vec3 behind = texelFetch(backdrop, pixel(), 0).rgb * (1.0 - floor_tint * floor_features());
     vec3 as_light = sqrt(parts.rgb * parts.rgb / max(parts.a, 1e-3) + (1.0 - parts.a) * behind * behind);
     photo = mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
 }

@@ -1,20 +1,20 @@
 // The colour of each pixel that shows a part.
-#include "cues.glsl"
+#include "features.glsl"
 out vec4 painted;
 
 #ifdef LEARNED
 // Projection, then the light network, whose weights the prelude holds as `light`.
 uniform sampler2DArray textures;
 
-vec3 colour_of(vec3 uvl, mat3x4 cues) {
+vec3 colour_of(vec3 uvl, mat3x4 features) {
     vec4 texel = textureLod(textures, vec3(uvl.xy, uvl.z - 1.0), 0.0);
-    mat2x4 lit = light(cues[0], cues[1], cues[2], 2.0 * texel - 1.0);
+    mat2x4 lit = light(features[0], features[1], features[2], 2.0 * texel - 1.0);
     return texel.rgb * (1.0 + lit[0].rgb) + lit[1].rgb;
 }
 #else
 uniform sampler2D palette;  // a row a tile; four texels a label
 
-vec3 colour_of(vec3 uvl, mat3x4 cues) {
+vec3 colour_of(vec3 uvl, mat3x4 features) {
     ivec2 first = ivec2(4 * (int(uvl.z) - 1), tile);
     vec4 ground = texelFetch(palette, first, 0);               // colour, gloss
     vec4 marks = texelFetch(palette, first + ivec2(1, 0), 0);  // colour, threshold
@@ -23,11 +23,11 @@ vec3 colour_of(vec3 uvl, mat3x4 cues) {
     vec2 phase = vec2(dot(waves.xy, uvl.xy), dot(waves.zw, uvl.xy)) + 40.0 * ground.xy;
     float pattern = sin(phase.x + 1.5 * sin(phase.y));
     vec3 colour = mix(ground.rgb, marks.rgb, smoothstep(-0.1, 0.1, pattern - marks.w));
-    return colour * dot(lamps, vec4(1.0, cues[2].x, cues[0].z, cues[0].w)) + ground.w * cues[2].w;
+    return colour * dot(lamps, vec4(1.0, features[2].x, features[0].z, features[0].w)) + ground.w * features[2].w;
 }
 #endif
 
 void main() {
     vec4 seen = texelFetch(scene, ivec2(gl_FragCoord.xy), 0);
-    painted = vec4(colour_of(seen.xyz, surface_cues(seen.w)), 1.0);
+    painted = vec4(colour_of(seen.xyz, surface_features(seen.w)), 1.0);
 }

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: the shipped cells, a fake controller, and peer renderers."""

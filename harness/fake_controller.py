@@ -1,0 +1,147 @@
+"""An xArm controller on loopback, backed by PyBullet, for the real SDK to talk to.
+
+It shows what the SDK sends. It says nothing of how real firmware behaves.
+"""
+
+import contextlib
+import socket
+import struct
+import threading
+import time
+from unittest import mock
+
+import numpy as np
+
+from sim2real_env.sim.world import World
+
+VERSION, ENABLE, SET_STATE, GET_STATE, GET_ERROR, CLEAR_ERROR, SET_MODE = 1, 11, 12, 13, 15, 16, 19
+MOVE, HOME, JOINTS = 23, 25, 42
+TOOL_SPEED, JOINT_SPEED, REDUCED, BOX, GET_REDUCED, FENCED = 47, 48, 50, 52, 53, 59
+PERIOD_S = 0.02
+
+
+@contextlib.contextmanager
+def sdk_ports(control, report):
+    from xarm.core.config.x_config import XCONF
+    from xarm.x3.report import ReportDataStructure
+
+    create = ReportDataStructure.create
+    with (
+        mock.patch.object(XCONF.SocketConf, "TCP_CONTROL_PORT", control),
+        mock.patch.object(XCONF.SocketConf, "TCP_REPORT_REAL_PORT", report),
+        mock.patch.object(ReportDataStructure, "create", lambda _, **kw: create(30003, **kw)),
+    ):
+        yield
+
+
+class FakeController(contextlib.ExitStack):
+    address = "127.0.0.1"
+
+    def __init__(self, rig, joints=None):
+        super().__init__()
+        self._world = World(rig, objects=False, period_s=PERIOD_S)
+        self._lock, self._done = threading.RLock(), threading.Event()
+        self.place(rig.home if joints is None else joints)
+        self.state, self.mode, self.error, self.deaf = 4, 0, 0, False
+        self.settings = {
+            REDUCED: b"\0",
+            FENCED: b"\0",
+            BOX: bytes(24),
+            TOOL_SPEED: bytes(4),
+            JOINT_SPEED: bytes(4),
+        }
+        self.registers = []  # of every request
+        self.moves = []  # (time, joints then, goal, speed) of every move, obeyed or not
+        servers = [self.enter_context(socket.create_server((self.address, 0))) for _ in range(2)]
+        self.ports = [server.getsockname()[1] for server in servers]
+        self.enter_context(sdk_ports(*self.ports))
+        self.callback(self._done.set)
+        for server, serve in zip(servers, (self._answer, self._report), strict=True):
+            threading.Thread(target=self._accept, args=(server, serve), daemon=True).start()
+        threading.Thread(target=self._simulate, daemon=True).start()
+
+    def place(self, joints):
+        with self._lock:
+            self._world.place_arm(np.asarray(joints))
+            self.joints, self._goal, self._speed = self._world.joints(), None, 0
+
+    def fail(self, error):
+        with self._lock:
+            self.error, self.state, self._goal = error, 4, None
+
+    def stands_still(self, seconds=0.25):
+        before = self.joints
+        time.sleep(seconds)
+        return np.abs(self.joints - before).max() < 1e-4
+
+    def _simulate(self):
+        due = time.monotonic()
+        while not self._done.wait((due := due + PERIOD_S) - time.monotonic()):
+            with self._lock:
+                if self._goal is not None and self.state == 1:
+                    wanted = (self._goal - self.joints) / PERIOD_S
+                    self._world.drive(wanted / max(1, np.abs(wanted).max() / self._speed))
+                    self.joints = self._world.joints()
+                    if np.abs(self._goal - self.joints).max() < 1e-4:
+                        self._goal, self.state = None, 2
+
+    def _accept(self, server, serve):
+        def guarded(connection):
+            with connection, contextlib.suppress(OSError, struct.error):
+                connection.settimeout(None)
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                serve(connection)
+
+        server.settimeout(0.2)
+        while not self._done.is_set():
+            with contextlib.suppress(OSError):
+                threading.Thread(target=guarded, args=server.accept()[:1], daemon=True).start()
+
+    def _report(self, connection):
+        while not self._done.wait(PERIOD_S):
+            head = struct.pack(">IBH", 87, self.state | self.mode << 4, 0)
+            connection.sendall(head + self._angles() + bytes(52))
+
+    def _angles(self):
+        return struct.pack("<7f", *np.pad(self.joints, (0, 7 - len(self.joints))))
+
+    def _answer(self, connection):
+        stream = connection.makefile("rb")
+        while not self._done.is_set():
+            number, protocol, length = struct.unpack(">HHH", stream.read(6))
+            register, *body = stream.read(length)
+            if self.deaf:
+                return
+            with self._lock:
+                self.registers.append(register)
+                reply = self._obey(register, bytes(body))
+                status = 0x40 * bool(self.error) | 0x10 * (self.state >= 4)
+            connection.sendall(
+                struct.pack(">HHHBB", number, protocol, len(reply) + 2, register, status) + reply
+            )
+
+    def _obey(self, register, body):
+        count, settings = len(self.joints), self.settings
+        if register == MOVE:
+            *goal, speed, _, _ = struct.unpack("<10f", body)
+            self.moves.append((time.monotonic(), self.joints, np.array(goal[:count]), speed))
+            if self.state in (1, 2) and self.mode == 6:
+                self._goal, self._speed, self.state = np.array(goal[:count]), speed, 1
+        elif register == SET_STATE and not self.error:
+            self.state, self._goal = body[0] or 2, None
+        elif register == SET_MODE:
+            self.mode, self.state = body[0], 5
+        elif register == CLEAR_ERROR:
+            self.error = 0
+        elif register in settings:
+            settings[register] = body
+        box = struct.pack(">6h", *struct.unpack("<6i", settings[BOX]))
+        limits = settings[REDUCED] + box + settings[TOOL_SPEED] + settings[JOINT_SPEED]
+        return {
+            VERSION: f"{count},{count},XS1305,AC1304,v2.5.0".encode().ljust(40, b"\0"),
+            GET_STATE: bytes([self.state]),
+            GET_ERROR: bytes([self.error, 0]),
+            JOINTS: self._angles(),
+            GET_REDUCED: limits + bytes(56) + settings[FENCED] + b"\0",
+            MOVE: bytes(2),
+        }.get(register, b"")

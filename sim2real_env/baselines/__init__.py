@@ -1,0 +1,1 @@
+"""TRITON as published and its rivals, for comparison. The core imports none of this."""

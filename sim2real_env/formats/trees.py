@@ -1,0 +1,43 @@
+"""Rigs and appearances, to and from the trees that `schema` describes."""
+
+from dataclasses import replace
+from typing import Any
+
+from sim2real_env.formats import schema
+from sim2real_env.render import Appearance, Lamp
+from sim2real_env.rig import Arm, Camera, Part, Rig
+from sim2real_env.rig.camera import Mount
+from sim2real_env.rig.surface import Surface
+from sim2real_env.stored import Tree
+
+
+def _picked(node: type[schema.Node], value: Any) -> Tree:
+    """The attributes that the schema names, and so nothing that a class gains later."""
+    return node.model_validate(value, from_attributes=True).model_dump()
+
+
+def rig_to_tree(rig: Rig) -> Tree:
+    return _picked(schema.Rig, rig)
+
+
+def rig_from_tree(tree: Tree) -> Rig:
+    def camera(node: Tree) -> Camera:
+        return replace(Camera(**node), mount=node["mount"] and Mount(**node["mount"]))
+
+    def part(surface: Tree, **rest: Any) -> Part:
+        return Part(source=Surface(**surface), **rest)
+
+    pieces: Tree = {
+        "cameras": {name: camera(node) for name, node in tree["cameras"].items()},
+        "arm": Arm(**tree["arm"]),
+        "parts": tuple(part(**node) for node in tree["parts"]),
+    }
+    return Rig(**tree | pieces)
+
+
+def appearance_to_tree(appearance: Appearance) -> Tree:
+    return _picked(schema.Appearance, appearance)
+
+
+def appearance_from_tree(tree: Tree) -> Appearance:
+    return replace(Appearance(**tree), lamp=Lamp(**tree["lamp"]))

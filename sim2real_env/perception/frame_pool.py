@@ -1,0 +1,120 @@
+"""A rolling pool of painted frames with known states, spoiled as real photos are."""
+
+import math
+
+import cv2
+import numpy as np
+
+from sim2real_env.control import DEFAULT_IMAGE_SIZE
+from sim2real_env.perception.frame_sources import FrameSource
+from sim2real_env.rig import Rig, States
+from sim2real_env.rig.camera import Size, resize
+from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects
+from sim2real_env.rig.states import Unknown
+
+_CHUNK = 16
+_FIRST_CHUNKS = 16
+_POOL_BYTES = 700 << 20
+_SMALL_EVERY = 6  # one chunk in this many is drawn at the environment's default size
+
+
+class FramePool:
+    """Frame i depends only on the seed and i, so a resumed run sees what the first would have."""
+
+    def __init__(
+        self, rig: Rig, unknown: Unknown, source: FrameSource, size: Size, total: int, seed: int
+    ) -> None:
+        self._rig, self._unknown, self._source, self._size, self._seed = (
+            rig,
+            unknown,
+            source,
+            size,
+            seed,
+        )
+        self._chunks = max(1, math.ceil(total / _CHUNK))
+        self._slots = min(self._chunks, max(1, _POOL_BYTES // (_CHUNK * size[0] * size[1] * 3)))
+        self._made = 0
+        capacity = self._slots * _CHUNK
+        self.images = np.empty((capacity, size[1], size[0], 3), np.uint8)
+        self.states = rig.states(np.zeros((capacity, len(rig.arm))))
+        self.frames = np.empty((capacity, 1 + len(rig.arm) + len(rig.objects), 4, 4))
+        self.shown_m2 = np.empty((capacity, len(rig.parts)))  # each part's area, as the camera sees
+        self._noise = np.random.default_rng(0).standard_normal(
+            (size[1] + 64, size[0] + 64, 3), np.float32
+        )
+
+    def draw(self, progress: float, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Rows to train on. New frames arrive evenly as `progress` runs from 0 to 1."""
+        wanted = min(self._chunks, _FIRST_CHUNKS + int(progress * self._chunks))
+        for chunk in range(max(self._made, wanted - self._slots), wanted):
+            self._make(chunk)
+        self._made = max(self._made, wanted)
+        return rng.integers(min(wanted, self._slots) * _CHUNK, size=count)
+
+    def _make(self, chunk: int) -> None:
+        rng = np.random.default_rng([self._seed, chunk])
+        rows = np.arange(_CHUNK) + chunk % self._slots * _CHUNK
+        states = self._sample(rng)
+        self.states.joints[rows], self.states.object_poses[rows] = (
+            states.joints,
+            states.object_poses,
+        )
+        self.frames[rows] = self._rig.body_poses(states)
+        camera, size = self._rig.camera, self._size
+        if chunk % _SMALL_EVERY == _SMALL_EVERY - 1:
+            size = min(size, camera.size_within((DEFAULT_IMAGE_SIZE, DEFAULT_IMAGE_SIZE)))
+        images, scenes = self._source.paint(self.frames[rows][:, self._rig.part_bodies], size, rng)
+        pixel_m2 = (2 / camera.resized(size).focal_px) ** 2
+        for row, image, scene in zip(rows, images, scenes[:, ::2, ::2], strict=True):
+            self.images[row] = resize(self._augment(image, rng), self._size)
+            labels, depths = scene[..., 2].astype(int).ravel(), scene[..., 3].ravel()
+            self.shown_m2[row] = (
+                np.bincount(labels, depths**2, len(self._rig.parts) + 1)[1:] * pixel_m2
+            )
+
+    def _sample(self, rng: np.random.Generator) -> States:
+        rig = self._rig
+        objects = sample_objects(rig, _CHUNK, rng)
+        if self._unknown == "joints":
+            objects[rng.random(_CHUNK) < 0.3] = np.nan
+            return rig.states(sample_joints(rig, _CHUNK, rng), objects)
+        targets = objects[np.arange(_CHUNK), rng.integers(len(rig.objects), size=_CHUNK)]
+        joints = sample_hovering(rig, rig.hover_points(targets), rng)
+        joints[rng.random(_CHUNK) < 0.4] = rig.home
+        if not rig.parked:
+            joints[::4] = sample_joints(rig, _CHUNK // 4, rng)
+        objects[..., :2] += rng.normal(0, 0.004, objects[..., :2].shape)  # people overstep the area
+        objects[rng.random(objects.shape[:2]) < 0.06] = np.nan
+        return rig.states(joints, objects)
+
+    def _augment(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Stray things, soft focus, sensor noise and JPEG."""
+        height, width = image.shape[:2]
+        image = np.ascontiguousarray(image)
+        for _ in range(rng.integers(1, 4) if rng.random() < 0.35 else 0):
+            _draw_stray(image, rng)
+        if rng.random() < 0.25:
+            image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.3, 0.8))
+        top, left = rng.integers(64, size=2)
+        noise = self._noise[top : top + height, left : left + width]
+        image = cv2.addWeighted(image, 1, noise, 7 * rng.random() ** 2, 0, dtype=cv2.CV_8U)
+        if rng.random() < 0.6 and (width, height) == self._size:
+            quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 98))]
+            jpeg = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), quality)[1]
+            return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
+        return image
+
+
+def _draw_stray(image: np.ndarray, rng: np.random.Generator) -> None:
+    """A shaded lump of a random colour."""
+    centre = rng.uniform(0, image.shape[1::-1])
+    turns = np.sort(rng.uniform(0, 2 * np.pi, rng.integers(4, 24)))
+    outline = (
+        np.column_stack([np.cos(turns), np.sin(turns)])
+        * rng.uniform(0.02, 0.07, 2)
+        * image.shape[1]
+    )
+    colour, lean = rng.beta(0.7, 0.7, 3) * 255, outline[rng.integers(len(outline))]
+    for scale in (1, 0.85, 0.7, 0.5):
+        corners = (centre + outline * scale + lean * (1 - scale) * 0.6).astype(np.int32)
+        cv2.fillConvexPoly(image, corners, (colour * (1.4 - 0.75 * scale)).tolist(), cv2.LINE_AA)

@@ -1,0 +1,62 @@
+"""Initialisers: briefly trained policy networks that give render-and-compare its first guess."""
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.perception.coarse_to_fine import CoarseToFine
+from sim2real_env.perception.frame_sources import FrameSource, Translated
+from sim2real_env.perception.training import EstimatorTraining, new_estimator
+from sim2real_env.rig import Rig
+from sim2real_env.rig.states import Unknown
+from sim2real_env.stored import Tree
+from sim2real_env.training import Run, load_weights, weights_of
+from sim2real_env.translate import TextureTranslator, Translator
+
+_STEPS = 900
+
+
+def new_initialiser(
+    rig: Rig, unknown: Unknown, backdrop: np.ndarray, seed: int, weights: Tree | None
+) -> CoarseToFine:
+    initialiser = new_estimator(rig, unknown, backdrop, seed)
+    assert isinstance(initialiser, CoarseToFine)
+    if weights is not None:
+        load_weights(initialiser, weights)
+    return initialiser.eval()
+
+
+def train_initialiser(
+    run: Run,
+    name: str,
+    rig: Rig,
+    unknown: Unknown,
+    source: FrameSource,
+    steps: int,
+    start: Tree | None = None,
+) -> CoarseToFine:
+    initialiser = new_initialiser(rig, unknown, source.backdrop, run.seed, start)
+    run.train(name, EstimatorTraining(initialiser, source, steps, run.seed_for(name)), steps)
+    return initialiser
+
+
+def packed(initialiser: CoarseToFine) -> Tree:
+    """Its weights at half the size, to travel in a translator's record."""
+    return {
+        name: value.astype(np.float16) if value.ndim > 1 else value
+        for name, value in weights_of(initialiser).items()
+    }
+
+
+def initialiser_of(translator: TextureTranslator, rig: Rig, unknown: Unknown) -> CoarseToFine:
+    """The initialiser that self-pairing left in the translator, or else a new one."""
+    if weights := translator.record.get("initialisers", {}).get(unknown):
+        return new_initialiser(rig, unknown, translator.appearance.backdrop, 0, weights)
+    return train_initialiser(
+        Run(), "learning a first guess", rig, unknown, Translated(translator), _STEPS
+    )
+
+
+def need_textures(translator: Translator) -> TextureTranslator:
+    if not isinstance(translator, TextureTranslator):
+        raise Sim2RealError("Render-and-compare needs a translator fitted with the default method.")
+    return translator

@@ -1,0 +1,20 @@
+// What geometry says about the light on a part. Fitting and painting both read it from here.
+#include "shadow.glsl"
+uniform sampler2D scene, normals, rays;
+uniform vec3 lamp_position, camera_position;
+uniform vec4 cell;  // centre and radius
+
+// Twelve numbers about a pixel that shows a part.
+mat3x4 surface_features(float depth) {
+    vec3 ray = texelFetch(rays, pixel(), 0).xyz;
+    vec3 point = camera_position + depth * ray;
+    vec3 normal = normalize(texelFetch(normals, ivec2(gl_FragCoord.xy), 0).xyz + 1e-9);
+    vec3 to_eye = -normalize(ray), to_lamp = normalize(lamp_position - point);
+    vec2 hidden = shadow(point + 0.012 * normal + 0.006 * to_lamp);
+    float facing = dot(normal, to_lamp);
+    float lit = (1.0 - hidden.x) * smoothstep(-0.1, 0.1, facing);
+    float mirror = max(dot(normal, normalize(to_eye + to_lamp)), 1e-3);
+    return mat3x4(vec4(normal, dot(normal, to_eye)),
+                  vec4((point - cell.xyz) / cell.w, facing),
+                  vec4(lit * max(facing, 0.0), hidden.y, lit * pow(vec2(mirror), vec2(12.0, 90.0))));
+}

@@ -1,0 +1,1 @@
+"""Simulators, which yield states: our own PyBullet world."""
