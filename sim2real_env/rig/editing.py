@@ -16,8 +16,9 @@ from sim2real_env.files import PathLike, atomic, check_output
 from sim2real_env.rig.flange import missing_tip
 from sim2real_env.rig.layout import lay_out
 from sim2real_env.rig.load import read_robot
-from sim2real_env.rig.schema import RobotSpec, rig_text
+from sim2real_env.rig.schema import RobotSpec, read_spec
 from sim2real_env.rig.urdf import BUILT_IN, read_urdf
+from sim2real_env.yaml_files import yaml_text
 
 
 def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) -> Path:
@@ -37,7 +38,7 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
 
     text = Template(Path(__file__).with_name("template.yaml").read_text("utf-8")).substitute(
         robot="\n  ".join(lines),
-        joints=", ".join(_quoted(name)[1:-1] for name in found.joint_names),
+        joints=", ".join(_quoted(name)[1:-1] for name in arm.names),
         home=_listed(typed(layout.home), 3),
         ranges="\n".join(f"  - {_listed(pair, 3)}" for pair in typed(layout.joint_range).T),
         position=_listed(layout.camera_position),
@@ -79,12 +80,25 @@ def _listed(values: np.ndarray, digits: int = 2) -> str:
     return "[" + ", ".join(f"{value:g}" for value in values.round(digits) + 0) + "]"
 
 
-def write_camera(source: Path, out: Path, values: Mapping[str, np.ndarray]) -> None:
-    """Copy a rig with new values for some camera keys. Its paths still find their files."""
-    yaml = YAML()
+def write_camera(
+    source: Path, out: Path, values: Mapping[str, np.ndarray], name: str | None = None
+) -> None:
+    """Copy a rig with new values for some keys of the camera `name`, or else of the first.
+
+    Its paths still find their files.
+    """
+    spec, yaml = read_spec(source), YAML()
     yaml.preserve_quotes, yaml.width = True, 200
-    document = yaml.load(rig_text(source))
-    camera = document[_spelling(document, "camera")]
+    document, seen = yaml.load(yaml_text(source)), set[int]()
+    for each in spec.named_cameras:
+        parent, spelt = _holder(document, spec.camera_keys(each))
+        # Cameras that share values by an alias are parted, so that only one of them changes.
+        if parent[spelt].merge or seen & (ids := _containers(parent[spelt])):
+            parent[spelt] = _unshared(parent[spelt])
+        else:
+            seen |= ids
+    parent, spelt = _holder(document, spec.camera_keys(name))
+    camera = parent[spelt]
     for key, value in values.items():
         spelt = _spelling(camera, key)
         camera[spelt] = _refilled(camera.get(spelt), value.round(8).tolist())
@@ -97,7 +111,26 @@ def write_camera(source: Path, out: Path, values: Mapping[str, np.ndarray]) -> N
 
 
 def _spelling(section: CommentedMap, key: str) -> Any:
-    return next((given for given in section if str(given).lower() == key), key)
+    return next((given for given in section if str(given).lower() == key.lower()), key)
+
+
+def _holder(section: CommentedMap, keys: tuple[str, ...]) -> tuple[CommentedMap, Any]:
+    """The section that holds the last of the nested `keys`, and that key as it is spelt there."""
+    for key in keys[:-1]:
+        section = section[_spelling(section, key)]
+    return section, _spelling(section, keys[-1])
+
+
+def _containers(node: Any) -> set[int]:
+    if not isinstance(node, dict | list):
+        return set()
+    return {id(node)}.union(*map(_containers, node.values() if isinstance(node, dict) else node))
+
+
+def _unshared(node: Any) -> Any:
+    if isinstance(node, dict):
+        return CommentedMap((key, _unshared(value)) for key, value in node.items())
+    return _refilled(None, node) if isinstance(node, list) and node else node
 
 
 def _refilled(old: Any, new: list[Any]) -> CommentedSeq:

@@ -8,11 +8,21 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.rig.arm import Arm
-from sim2real_env.rig.camera import Camera
-from sim2real_env.rig.meshes import MAX_PART_M, MIN_PART_M, Mesh, box, join, read_mesh
-from sim2real_env.rig.rig import MAIN_CAMERA, MIN_HOVER_GAP_M, Part, Rig
+from sim2real_env.rig.camera import Camera, Mount
+from sim2real_env.rig.camera_schema import CameraSpec
+from sim2real_env.rig.meshes import (
+    MAX_PART_M,
+    MIN_PART_M,
+    Mesh,
+    box,
+    cylinder,
+    join,
+    read_mesh,
+    sphere,
+)
+from sim2real_env.rig.rig import MIN_HOVER_GAP_M, Part, Rig
 from sim2real_env.rig.schema import (
-    CameraSpec,
+    MAX_LABELS,
     ObjectSpec,
     RigSpec,
     RobotSpec,
@@ -24,7 +34,6 @@ from sim2real_env.rig.states import transform
 from sim2real_env.rig.surface import LINK_TOLERANCE_M, OBJECT_TOLERANCE_M
 from sim2real_env.rig.urdf import BUILT_IN, Link, Robot, read_urdf
 
-MAX_LABELS = 255
 _HOVER_GAP_M = 0.06
 
 
@@ -44,12 +53,16 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
     robot, home = read_robot(spec.robot, folder)
     arm, links = robot.arm, robot.links
     home = np.clip(0, *arm.limits.T) if home is None else home
-    if (labels := len(links) + len(spec.objects)) > MAX_LABELS:
+    labels = len(links) + sum(given.count or 1 for given in spec.objects.values())
+    if labels > MAX_LABELS:
         raise Sim2RealError(f"{labels} links and objects are over the limit of {MAX_LABELS}.")
-    objects = [
-        _object(name, given, len(arm) + 1 + index, folder)
-        for index, (name, given) in enumerate(spec.objects.items())
-    ]
+    objects: list[Part] = []
+    for name, given in spec.objects.items():
+        first = _object(name, given, len(arm) + 1 + len(objects), folder)
+        objects += [
+            replace(first, name=each, body=first.body + n, asset=name if given.count else None)
+            for n, each in enumerate(given.names(name))
+        ]
     tallest = max((part.bounds[1, 2] for part in objects), default=0.0)
     if spec.hover_height is not None and spec.hover_height < tallest + MIN_HOVER_GAP_M:
         raise Sim2RealError(
@@ -57,10 +70,7 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         )
     centre, size = np.array(spec.table.centre), np.array(spec.table.size)
     rig = Rig(
-        cameras={
-            name: _camera(given)
-            for name, given in ({MAIN_CAMERA: spec.camera} | spec.other_cameras).items()
-        },
+        cameras={name: _camera(given, robot, home) for name, given in spec.named_cameras.items()},
         arm=arm,
         parts=(
             *(_part(link.name, link.body, link.mesh, LINK_TOLERANCE_M) for link in links),
@@ -75,17 +85,31 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         hover_m=spec.hover_height or float(tallest + _HOVER_GAP_M),
         walls=np.array(spec.walls, float).reshape(-1, 3, 3),
     )
-    _check_view(rig)
+    _check_view(rig, spec)
     return rig
 
 
-def _camera(spec: CameraSpec) -> Camera:
-    pose = np.array(spec.pose, float)
-    left, _, right = np.linalg.svd(pose[:3, :3])
-    pose[:3, :3] = left @ right  # undo the rounding of typed numbers
-    return Camera(
-        spec.size, np.array(spec.matrix, float), np.array(spec.distortion or [0.0] * 8), pose
-    )
+def _camera(spec: CameraSpec, robot: Robot, home: np.ndarray) -> Camera:
+    pose, mount = spec.rigid_pose(), None
+    if spec.mount is not None:
+        if spec.mount not in robot.places:
+            raise Sim2RealError(
+                f"A camera's mount is a link of the robot ({', '.join(robot.places)}), not "
+                f"{spec.mount!r}."
+            )
+        body, link_to_body = robot.places[spec.mount]
+        camera_to_body = link_to_body @ pose
+        pose = robot.arm.forward_kinematics(home)[body] @ camera_to_body
+        if body > 0:  # a camera on the base is a fixed one
+            carriers = [index for index, link in enumerate(robot.links) if link.body == body]
+            if not carriers:
+                raise Sim2RealError(
+                    f"A camera's mount {spec.mount!r} has no shape, nor has any link fixed to it. "
+                    "Give it a visual in the URDF, or give the robot a tool."
+                )
+            mount = Mount(carriers[0], camera_to_body)
+    distortion = np.array(spec.distortion or [0.0] * 8)
+    return Camera(spec.size, np.array(spec.matrix, float), distortion, pose, mount)
 
 
 def read_robot(spec: RobotSpec, folder: Path) -> tuple[Robot, np.ndarray | None]:
@@ -173,7 +197,15 @@ def _file(folder: Path, name: str) -> Path:
 
 
 def _shape(spec: ShapeSpec, folder: Path) -> Mesh:
-    return _placed(box(spec.box) if spec.box else read_mesh(_file(folder, spec.mesh or "")), spec)
+    if spec.box:
+        mesh = box(spec.box)
+    elif spec.cylinder:
+        mesh = cylinder(spec.cylinder.radius_m, spec.cylinder.height)
+    elif spec.sphere:
+        mesh = sphere(spec.sphere.radius_m)
+    else:
+        mesh = read_mesh(_file(folder, spec.mesh or ""))
+    return _placed(mesh, spec)
 
 
 def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
@@ -199,15 +231,16 @@ def _check_size(name: str, mesh: Mesh) -> None:
         raise Sim2RealError(f"{name!r} is {across:.3g} m across. {hint}")
 
 
-def _check_view(rig: Rig) -> None:
+def _check_view(rig: Rig, spec: RigSpec) -> None:
     poses = rig.poses(rig.states(np.stack([rig.home, rig.joint_range.mean(1)])))
     links = transform(poses[:, : len(rig.links)], np.array([link.centre for link in rig.links]))
     area = np.pad(np.linspace(rig.object_area[0], rig.object_area[1], 5), ((0, 0), (0, 1)))
     for name, camera in rig.cameras.items():
-        key = name if name == MAIN_CAMERA else f"other_cameras.{name}"
-        if not camera.sees(area if rig.objects else links).any():
+        key, frame = ".".join(spec.camera_keys(name)), spec.named_cameras[name].mount or "base"
+        # A camera on the arm may well look elsewhere while the arm is at home.
+        if camera.mount is None and not camera.sees(area if rig.objects else links).any():
             raise Sim2RealError(
                 f"The camera does not see the {'object_area' if rig.objects else 'robot'}. "
-                f"{key}.pose must be camera-to-base (not its inverse), with x right, y down and z "
-                "forward."
+                f"{key}.pose must be camera-to-{frame} (not its inverse), with x right, y down "
+                "and z forward."
             )

@@ -126,3 +126,17 @@ def box(size: Sequence[float]) -> Mesh:
     import trimesh
 
     return Mesh.of(trimesh.creation.box(size))
+
+
+def cylinder(radius: float, height: float) -> Mesh:
+    """About the z axis, centred on the origin."""
+    import trimesh
+
+    unit = Mesh.of(trimesh.creation.cylinder(1, 1))
+    return unit.scaled(np.array([radius, radius, height]))
+
+
+def sphere(radius: float) -> Mesh:
+    import trimesh
+
+    return Mesh.of(trimesh.creation.icosphere()).scaled(radius)

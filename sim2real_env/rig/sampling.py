@@ -15,7 +15,10 @@ def sample_within(box: np.ndarray, shape: tuple[int, ...], rng: np.random.Genera
 
 
 def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, K, 3) layouts in the object area, in which no two objects touch."""
+    """(count, K, 3) layouts in the object area, in which no two objects touch.
+
+    Objects that are alike come in order of increasing y, as nothing else tells them apart.
+    """
     radii = np.array([part.footprint_m for part in rig.objects])
     placed = np.empty((count, len(radii), 3))
     placed[..., 2] = rng.uniform(-np.pi, np.pi, placed.shape[:2])
@@ -30,20 +33,28 @@ def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray
             jammed |= ~free.any(1)
         rows = rows[jammed]
         if not len(rows):
-            return placed
+            return _alike_by_y(rig, placed)
     raise Sim2RealError("The objects do not fit side by side in object_area. Make it larger.")
+
+
+def _alike_by_y(rig: Rig, placed: np.ndarray) -> np.ndarray:
+    for asset in {part.asset for part in rig.objects} - {None}:
+        alike = np.flatnonzero([part.asset == asset for part in rig.objects])
+        order = alike[placed[:, alike, 1].argsort(1)]
+        placed[:, alike] = np.take_along_axis(placed, order[..., None], 1)
+    return placed
 
 
 def sample_joints(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
     """(count, J) poses from the rig's joint range that keep the arm's links above the table."""
     links = [link for link in rig.links if link.body > 1]
-    frames = [link.body for link in links]
+    bodies = [link.body for link in links]
     centres = np.array([link.centre for link in links]).reshape(-1, 3)
     halves = np.array([link.bounds[1] - link.centre for link in links]).reshape(-1, 3)
     kept = np.empty((0, len(rig.arm)))
     for _ in range(_TRIES):
         joints = sample_within(rig.joint_range.T, (count + 8,), rng)
-        poses = rig.arm.forward_kinematics(joints)[:, frames]
+        poses = rig.arm.forward_kinematics(joints)[:, bodies]
         lowest = transform(poses, centres)[..., 2] - (np.abs(poses[..., 2, :3]) * halves).sum(-1)
         kept = np.concatenate([kept, joints[(lowest > 0).all(1)]])
         if len(kept) >= count:

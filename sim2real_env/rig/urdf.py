@@ -62,8 +62,8 @@ class Link:
 class Robot:
     arm: Arm
     links: list[Link]
-    joint_names: list[str]
     flange: str
+    places: dict[str, tuple[int, np.ndarray]]  # each URDF link's body, and its link-to-body pose
 
     @property
     def hand(self) -> list[Mesh]:
@@ -155,7 +155,7 @@ def read_urdf(
             links.append(Link(link.name, frame, join(shapes).moved(pose)))
     if not links:
         raise Sim2RealError(f"{path} has no link with a shape to draw.")
-    found = Robot(_arm(moving, origins, masses[1:]), links, list(frame_of), names[0])
+    found = Robot(_arm(moving, origins, masses[1:]), links, names[0], places)
     if rigid:
         return found
     on_last_joint = {

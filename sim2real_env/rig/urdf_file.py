@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.rig.meshes import MAX_PART_M, MIN_PART_M, Mesh, box, read_mesh
+from sim2real_env.rig.meshes import MAX_PART_M, MIN_PART_M, Mesh, box, cylinder, read_mesh, sphere
 
 MOVING_TYPES = ("revolute", "continuous", "prismatic")
 
@@ -71,18 +71,15 @@ def meshes_of(shapes: list[Any], urdf: Path) -> list[Mesh]:
 
 
 def _mesh(geometry: Any, urdf: Path) -> Mesh:
-    import trimesh
-
     if geometry.mesh is not None:
         scale = 1.0 if geometry.mesh.scale is None else geometry.mesh.scale
         return read_mesh(_resolve(geometry.mesh.filename, urdf)).scaled(scale)
     if geometry.box is not None:
         return box(geometry.box.size)
     if geometry.cylinder is not None:
-        radius, length = geometry.cylinder.radius, geometry.cylinder.length
-        return Mesh.of(trimesh.creation.cylinder(1, 1)).scaled(np.array([radius, radius, length]))
+        return cylinder(geometry.cylinder.radius, geometry.cylinder.length)
     if geometry.sphere is not None:
-        return Mesh.of(trimesh.creation.icosphere()).scaled(geometry.sphere.radius)
+        return sphere(geometry.sphere.radius)
     raise Sim2RealError(f"{urdf} has a shape that is not a mesh, box, cylinder or sphere.")
 
 

@@ -15,7 +15,8 @@ from sim2real_env.fitting.calibration.boards import MAX_ERROR, Board, mark_corne
 from sim2real_env.fitting.calibration.result import Calibration, Destination
 from sim2real_env.photos import Photos, contact_sheet
 from sim2real_env.rig.camera import resize
-from sim2real_env.rig.schema import check_camera, read_spec
+from sim2real_env.rig.camera_schema import CameraSpec
+from sim2real_env.rig.sections import validated
 
 _MIN_VIEWS, _MOST_VIEWS = 3, 60
 _MAX_FOCAL_DOUBT = 0.03
@@ -33,14 +34,18 @@ def calibrate_intrinsics(
     board: Board | None = None,
     out: PathLike | None = None,
     *,
+    camera: str | None = None,
     overwrite: bool = False,
 ) -> Calibration:
     """`source` is photos of `board`, or a ROS `camera_info` or OpenCV calibration file."""
-    destination, spec = Destination(rig, out, overwrite), read_spec(Path(rig)).camera
+    destination = Destination(rig, out, overwrite, camera)
+    spec = destination.camera
     if Path(source).suffix.lower() in (".yaml", ".yml", ".json", ".xml"):
         values = _from_file(Path(source), spec.size)
-        check_camera(
-            Path(source), spec.model_dump() | {key: v.tolist() for key, v in values.items()}
+        validated(
+            CameraSpec,
+            spec.model_dump() | {key: v.tolist() for key, v in values.items()},
+            Path(source),
         )
         return destination.write(values, _summary(values))
     if board is None:

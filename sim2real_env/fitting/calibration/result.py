@@ -9,7 +9,9 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
+from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.editing import write_camera
+from sim2real_env.rig.schema import read_spec
 
 
 @dataclass(frozen=True)
@@ -22,12 +24,28 @@ class Calibration:
 
 
 class Destination:
-    """Without `out`, the rig is changed in place."""
+    """One camera of a rig, by default its first. Without `out`, the file is changed in place."""
 
-    def __init__(self, rig: PathLike, out: PathLike | None, overwrite: bool) -> None:
+    def __init__(
+        self, rig: PathLike, out: PathLike | None, overwrite: bool, camera: str | None = None
+    ) -> None:
         self._source = Path(rig)
         in_place = out is None or Path(out).resolve() == self._source.resolve()
         self._out = self._source.resolve() if in_place else check_output(out or "", overwrite)
+        spec = read_spec(self._source)
+        spec.camera_keys(camera)
+        self._name = camera or next(iter(spec.named_cameras))
+        self.camera = spec.named_cameras[self._name]
+
+    def rig(self, *, fixed_camera: bool = False) -> Rig:
+        """The cell, seen through this camera."""
+        rig = load_rig(self._source).through(self._name)
+        if fixed_camera and rig.camera.mount is not None:
+            raise Sim2RealError(
+                f"The camera {self._name!r} moves with the arm, so photos of the arm cannot place "
+                "it. Use `sim2real calibrate board` with the arm at home, or a hand-eye result."
+            )
+        return rig
 
     def write(
         self,
@@ -37,6 +55,7 @@ class Destination:
         picture: np.ndarray | None = None,
         fault: str | None = None,
     ) -> Calibration:
+        """A `pose` among the `values` is camera-to-base, with the arm at home."""
         overlay = None
         if picture is not None:
             write_picture(overlay := self._out.with_suffix(".overlay.png"), picture)
@@ -44,5 +63,10 @@ class Destination:
             raise Sim2RealError(
                 f"The fit is too poor to keep, so no rig was written: {fault} See {overlay}."
             )
-        write_camera(self._source, self._out, values)
+        if "pose" in values and self.camera.mount is not None:
+            base_to_link = self.camera.rigid_pose() @ np.linalg.inv(
+                self.rig().camera.camera_to_base
+            )
+            values = {**values, "pose": base_to_link @ values["pose"]}
+        write_camera(self._source, self._out, values, self._name)
         return Calibration(self._out, values, summary, error_px, overlay)
