@@ -1,6 +1,6 @@
 """The GPU figures in docs/results.md. It needs CUDA, and no PyBullet.
 
-python benchmarks/gpu.py [frames] [paper]
+python -m benchmarks.gpu [frames] [paper]
 """
 
 import contextlib
@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 import sim2real_env
+from harness.cells import random_states
 from sim2real_env.baselines.methods import METHODS, base
 from sim2real_env.render import context
-from sim2real_env.rig.sampling import sample_hovering, sample_objects
 
 
 def frames() -> None:
@@ -22,11 +22,9 @@ def frames() -> None:
     translator = sim2real_env.load_translator(
         sim2real_env.shipped("assets/reach/translator.safetensors")
     )
-    rig, rng, camera = translator.rig, np.random.default_rng(0), translator.camera((128, 128))
+    camera = translator.camera((128, 128))
     for count in (1, 16, 256, 1024, 4096):
-        objects = sample_objects(rig, count, rng)
-        states = rig.states(sample_hovering(rig, rig.hover_points(objects[:, 0]), rng), objects)
-        rates = []
+        states, rates = random_states(translator.rig, count), []
         for _ in range(12):
             started = time.perf_counter()
             camera(states)

@@ -145,10 +145,10 @@ def run_row(name: str, options: argparse.Namespace) -> None:
         names, photos = Photos.open(data / "val").load(rig.camera, SIZE, len(table.photos))
         if translator is None:
             backdrop = median_backdrop(Photos.open(data / "train").load(rig.camera, SIZE, 61)[1])
-            look, rng = Painted(rig, backdrop, method == "randomised"), np.random.default_rng(0)
+            source, rng = Painted(rig, backdrop, method == "randomised"), np.random.default_rng(0)
 
             def camera(states: sim2real_env.States) -> np.ndarray:
-                return look.paint(rig.poses(states), SIZE, rng)[0]
+                return source.paint(rig.poses(states), SIZE, rng)[0]
         else:
             camera = sim2real_env.load_translator(translator).camera(SIZE)
         states = table.states[table.rows_for(names)]
@@ -157,7 +157,7 @@ def run_row(name: str, options: argparse.Namespace) -> None:
         cloned = sim2real_env.load_policy(policy)
         estimates = sim2real_env.predict(cloned, data / "val")
         errors = errors_against(cloned, estimates, table)
-        found = np.stack([each.state for each in estimates.values()])
+        found = np.concatenate([each.state.planar for each in estimates.values()])
         return {
             **likeness.against(fakes, photos, options.backbone),
             "consistency": likeness.surface_consistency(rig, camera),

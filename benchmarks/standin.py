@@ -70,7 +70,7 @@ def reach_loop() -> None:
     """Stand-in camera, `deploy`, the real SDK and a fake controller, in real time."""
     policy, rng = policy_for("reach"), np.random.default_rng(0)
     rig, camera = policy.rig, sim2real_env.StandInCamera(REACH / "rig.yaml", samples=4)
-    misses = []
+    errors_mm = []
     with FakeController(rig) as controller:
         for episode, objects in enumerate(sample_objects(rig, 50, rng)):
             controller.place(rig.home)
@@ -85,12 +85,12 @@ def reach_loop() -> None:
                 on_step=lambda run: run.resting,
             )
             tool = rig.arm.tool_pose(controller.joints)[:3, 3]
-            misses.append(1000 * np.linalg.norm(tool - rig.hover_points(objects[episode % 5])))
-            if misses[-1] > 10:
-                print(f"  episode {episode}: {misses[-1]:.0f} mm, {dict(run.holds)}", flush=True)
+            errors_mm.append(1000 * np.linalg.norm(tool - rig.hover_points(objects[episode % 5])))
+            if errors_mm[-1] > 10:
+                print(f"  episode {episode}: {errors_mm[-1]:.0f} mm, {dict(run.holds)}", flush=True)
     print(
-        f"reach loop: {np.less(misses, 10).sum()} of 50 within 1 cm; "
-        f"median {np.median(misses):.1f} mm"
+        f"reach loop: {np.less(errors_mm, 10).sum()} of 50 within 1 cm; "
+        f"median {np.median(errors_mm):.1f} mm"
     )
 
 

@@ -34,7 +34,7 @@ from sim2real_env.translate.translator import FakeCamera
 
 FLAG = 3  # its label, after the foot's and the pole's
 LOW, HIGH = np.array([[-np.pi, -np.pi, 0.015, -6], [np.pi, np.pi, 0.045, 6]])
-NUDGES = np.array([0.02, 0.12, 0.002, 0.7])  # each moves the flag about a pixel
+STEPS = np.array([0.02, 0.12, 0.002, 0.7])  # each moves the flag about a pixel
 
 
 def wave(shape: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -89,15 +89,18 @@ def nearest(photos: np.ndarray, fakes: Iterable[np.ndarray]) -> np.ndarray:
 def refined(
     fake: Callable[[np.ndarray], np.ndarray], photo: np.ndarray, shape: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    def misses(shape: np.ndarray) -> np.ndarray:
+    def residuals(shape: np.ndarray) -> np.ndarray:
         difference = (fake(shape) - photo.astype("f4")) / 255
         return cv2.GaussianBlur(difference, (5, 5), 1)[::2, ::2].ravel()
 
-    def slopes(shape: np.ndarray) -> np.ndarray:
-        ahead, here = np.stack([misses(shape + nudge) for nudge in np.diag(NUDGES)]), misses(shape)
-        return (ahead - here).T / NUDGES
+    def jacobian(shape: np.ndarray) -> np.ndarray:
+        ahead, here = (
+            np.stack([residuals(shape + step) for step in np.diag(STEPS)]),
+            residuals(shape),
+        )
+        return (ahead - here).T / STEPS
 
-    best = least_squares(misses, shape, slopes, x_scale=NUDGES, max_nfev=5)
+    best = least_squares(residuals, shape, jacobian, x_scale=STEPS, max_nfev=5)
     return best.cost, best.x
 
 

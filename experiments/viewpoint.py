@@ -3,7 +3,6 @@
 python -m experiments.viewpoint WORK
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,7 @@ rows = []
 for view, camera in {"seen": rig.cameras["middle"], "unseen": rig.camera}.items():
     # Both are fitted alike, from the three sub-folders. Only the main camera differs.
     cell, fitted, cloned = (
-        rig.with_camera(replace(camera)),
+        rig.with_camera(camera),
         work / view,
         work / f"{view}-policy",
     )
@@ -49,7 +48,7 @@ for view, camera in {"seen": rig.cameras["middle"], "unseen": rig.camera}.items(
     if not cloned.exists():
         sim2real_env.train(cell, fitted, "reach", cloned, steps=given.some(1500))
     photos, policy = shoot(work / f"{view}-test", camera, test), sim2real_env.load_policy(cloned)
-    found = np.stack([policy.estimate(photo).state for photo in photos])
+    found = np.stack([policy.estimate(photo).state.planar[0] for photo in photos])
     mm = 1000 * np.linalg.norm((found - test.planar)[..., :2], axis=-1)
     fakes = sim2real_env.load_translator(fitted).still_camera()(test)
     mse = np.mean((fakes / 255 - photos / 255) ** 2)

@@ -8,8 +8,9 @@ import torch
 from scipy.ndimage import gaussian_filter
 
 from sim2real_env import Unpaired
+from sim2real_env.baselines.losses import least_squares_gan
 from sim2real_env.baselines.methods import METHODS
-from sim2real_env.translate.losses import least_squares_gan, omega, unprojection_consistency
+from sim2real_env.translate.losses import omega, unprojection_consistency
 from sim2real_env.translate.textures import NeuralTexture, project
 
 

@@ -11,11 +11,11 @@ import sim2real_env
 from harness.cells import POSE, REACH
 from sim2real_env import Sim2RealError, Unpaired, fit
 from sim2real_env.baselines import unpaired
+from sim2real_env.baselines.losses import hinge_gan, patch_nce
 from sim2real_env.baselines.networks import InstanceNorm
 from sim2real_env.baselines.vgg import Vgg
 from sim2real_env.photos import read_photo
 from sim2real_env.render import context
-from sim2real_env.translate.losses import hinge_gan, patch_nce
 
 ABLATIONS = ("none", "no-consistency", "no-texture", "raster-texture")
 
@@ -49,15 +49,15 @@ def test_an_unpaired_translator_works_wherever_a_translator_does(
 
 
 def test_instance_norm_has_the_right_gradient_for_one_channels_last_image():
-    x, slope = (
+    x, upstream = (
         torch.randn(1, 8, 6, 6, generator=torch.Generator().manual_seed(seed)).contiguous(
             memory_format=torch.channels_last
         )
         for seed in (0, 1)
     )
     variance, mean = torch.var_mean(x.requires_grad_(), (2, 3), correction=0, keepdim=True)
-    expected = torch.autograd.grad((x - mean) / (variance + 1e-5).sqrt(), x, slope)
-    torch.testing.assert_close(torch.autograd.grad(InstanceNorm(8)(x), x, slope), expected)
+    expected = torch.autograd.grad((x - mean) / (variance + 1e-5).sqrt(), x, upstream)
+    torch.testing.assert_close(torch.autograd.grad(InstanceNorm(8)(x), x, upstream), expected)
 
 
 def test_patch_nce_rewards_matching_places_and_spares_the_keys():

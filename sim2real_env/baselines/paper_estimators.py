@@ -96,8 +96,10 @@ class PaperPose(Estimator):
     ) -> dict[str, Tensor]:
         rows = pool.draw(progress, 24, rng)
         images = np.stack([resize(pool.images[row], self._size) for row in rows])
-        misses = self(self.relit(self.pixels(images), rng)) - self.tensor(pool.states.joints[rows])
-        return {"joints": misses.norm(dim=1).mean()}
+        residuals = self(self.relit(self.pixels(images), rng)) - self.tensor(
+            pool.states.joints[rows]
+        )
+        return {"joints": residuals.norm(dim=1).mean()}
 
     @torch.inference_mode()
     def estimate(self, image: np.ndarray) -> Estimate:

@@ -106,9 +106,10 @@ def _best_points(
     a, b = edges.T
     both, middles = quadrics[a] + quadrics[b], (points[a] + points[b]) / 2
     square, linear = both[:, :3, :3], both[:, :3, 3]
-    pull = 1e-4 * np.einsum("eii->e", square)[:, None] + 1e-12  # to the middle, where it is flat
+    # Where the surface is flat the quadric has no single minimum, so damping picks the middle.
+    damping = 1e-4 * np.einsum("eii->e", square)[:, None] + 1e-12
     targets = np.linalg.solve(
-        square + pull[..., None] * np.eye(3), (pull * middles - linear)[..., None]
+        square + damping[..., None] * np.eye(3), (damping * middles - linear)[..., None]
     )[..., 0]
     errors = (targets * (np.einsum("eij,ej->ei", square, targets) + 2 * linear)).sum(1)
     return targets, np.maximum(errors + both[:, 3, 3], 0)

@@ -30,25 +30,6 @@ class NeuralTexture(nn.Module):
         return self.layers(torch.cat([phases.sin(), phases.cos()], -1)).float().sigmoid()
 
 
-class RasterTexture(nn.Module):
-    """A plain grid of colours, which is the paper's ablation of the neural texture."""
-
-    def __init__(self, size: int = 128) -> None:
-        super().__init__()
-        self.logits = nn.Parameter(torch.randn(1, 3, size, size) * 0.1)
-
-    def forward(self, places: Tensor) -> Tensor:
-        return look_up(self.logits[0], places).sigmoid()
-
-
-def look_up(raster: Tensor, uv: Tensor) -> Tensor:
-    """Bilinear (P, C) values of a (C, T, T) raster at (P, 2) places."""
-    found = functional.grid_sample(
-        raster[None], 2 * uv[None, None] - 1, padding_mode="border", align_corners=False
-    )
-    return found[0, :, 0].T
-
-
 def project(textures: Sequence[nn.Module] | nn.ModuleList, places: Tensor, which: Tensor) -> Tensor:
     """Projection: for each of P pixels, texture `which` at its place."""
     order = which.argsort()

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sim2real_env.baselines.losses import least_squares_gan
 from sim2real_env.baselines.networks import ResidualBlock
 from sim2real_env.photos import contact_sheet
 from sim2real_env.rig.camera import resize
 from sim2real_env.training import Job, best_device, descend, half_precision
-from sim2real_env.translate.losses import least_squares_gan
 from sim2real_env.translate.settings import Unpaired
 
 _MIN_CROP = 64  # the least that three scales of discriminator can halve

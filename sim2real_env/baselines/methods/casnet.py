@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sim2real_env.baselines.losses import gram, hinge_gan
 from sim2real_env.baselines.methods.base import Judged, Method, accelerated
 from sim2real_env.baselines.networks import (
     Centre,
@@ -17,7 +18,6 @@ from sim2real_env.baselines.networks import (
 from sim2real_env.baselines.vgg import Vgg
 from sim2real_env.rig.camera import resize
 from sim2real_env.translate.backdrop import spread
-from sim2real_env.translate.losses import gram, hinge_gan
 from sim2real_env.translate.settings import Unpaired
 
 _REFERENCES = 4  # photos that a frozen translator takes its styles from

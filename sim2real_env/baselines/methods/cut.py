@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sim2real_env.baselines.losses import least_squares_gan, patch_nce
 from sim2real_env.baselines.methods.base import Judged, Method
 from sim2real_env.baselines.methods.cyclegan import CycleGan
 from sim2real_env.baselines.networks import patch_gan
-from sim2real_env.translate.losses import least_squares_gan, patch_nce
 from sim2real_env.translate.textures import perceptron
 
 _TAPS = (0, 2, 3, 4, 8)  # the input, both downsamplings, and residual blocks 1 and 5

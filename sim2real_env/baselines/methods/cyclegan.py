@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
+from sim2real_env.baselines.losses import least_squares_gan
 from sim2real_env.baselines.methods.base import Judged, Method
 from sim2real_env.baselines.networks import SceneImage, patch_gan, resnet_generator
-from sim2real_env.translate.losses import least_squares_gan
 from sim2real_env.translate.settings import Unpaired
 
 
@@ -28,9 +28,9 @@ class CycleGan(Method):
         as_image, to_photo = self.generator
         scenes = as_image(sources)
         fake_scenes, fakes = self._to_scene(photos), to_photo(scenes)
-        missed = (self._to_scene(fakes) - scenes).abs() + (to_photo(fake_scenes) - photos).abs()
+        residuals = (self._to_scene(fakes) - scenes).abs() + (to_photo(fake_scenes) - photos).abs()
         return {
             "adversarial": least_squares_gan(self.critics[0](fake_scenes), True)
             + least_squares_gan(self.critics[1](fakes), True),
-            "cycle": 10 * 2 * missed.mean(),  # the paper's images span 2, where ours span 1
+            "cycle": 10 * 2 * residuals.mean(),  # the paper's images span 2, where ours span 1
         }, [(scenes, fake_scenes), (photos, fakes)]

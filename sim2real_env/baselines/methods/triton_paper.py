@@ -2,12 +2,14 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from sim2real_env.baselines.losses import least_squares_gan
 from sim2real_env.baselines.methods.base import Judged, Method
 from sim2real_env.baselines.networks import Discriminator, SceneImage, conv, down, layer_norm, up
-from sim2real_env.translate.losses import least_squares_gan, omega, unprojection_consistency
+from sim2real_env.translate.losses import omega, unprojection_consistency
 from sim2real_env.translate.settings import Unpaired
-from sim2real_env.translate.textures import NeuralTexture, RasterTexture, project
+from sim2real_env.translate.textures import NeuralTexture, project
 
 _LATENT = 8
 _BAKED_SIZE = 256
@@ -23,6 +25,21 @@ def _decoder(channels: int, width: int) -> nn.Module:
 
 def _pixels(images: Tensor) -> Tensor:
     return images.permute(0, 2, 3, 1).flatten(0, 2)
+
+
+class RasterTexture(nn.Module):
+    """A plain grid of colours, which is the paper's ablation of the neural texture."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.randn(1, 3, size, size) * 0.1)
+
+    def forward(self, uv: Tensor) -> Tensor:
+        """(P, 2) texture coordinates to (P, 3) colours, read bilinearly."""
+        found = functional.grid_sample(
+            self.logits, 2 * uv[None, None] - 1, padding_mode="border", align_corners=False
+        )
+        return found[0, :, 0].T.sigmoid()
 
 
 class Generator(nn.Module):
