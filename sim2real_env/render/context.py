@@ -1,6 +1,5 @@
 """One headless OpenGL context for the process, shared safely between threads and across a fork."""
 
-import ctypes
 import functools
 import os
 import re
@@ -13,8 +12,16 @@ from typing import Any
 import moderngl
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.render.bindings import system_binding
 
-_EGL_DRAW_AND_READ = 0x3059, 0x305A
+_DRIVER_ADVICE = {
+    "win32": "Install the graphics card's own driver: Windows' fallback has only OpenGL 1.1.",
+    "darwin": "macOS has it built in, but may withhold it in a virtual machine or over SSH.",
+}
+_EGL_ADVICE = (
+    "On Debian or Ubuntu, run `apt install libegl1 libgl1 libgl1-mesa-dri`; on Fedora, "
+    "`dnf install mesa-libEGL mesa-libGL mesa-dri-drivers`. No screen or GPU is needed."
+)
 
 
 class _Process:
@@ -40,48 +47,29 @@ if hasattr(os, "register_at_fork"):
 
 
 def _create() -> moderngl.Context:
+    """A new context. The thread is left with the one that it had."""
     # Mesa's own threads cost more than they save on small frames, fight with torch's and with
     # worker processes, and are lost in a fork.
     single_threaded = os.environ.setdefault("LP_NUM_THREADS", "0") == "0"
-    backend: dict[str, Any] = {"backend": "egl"} if sys.platform == "linux" else {}
+    backend: dict[str, Any] = {} if sys.platform in ("win32", "darwin") else {"backend": "egl"}
     try:
+        before = system_binding().get()
         context = moderngl.create_context(require=330, standalone=True, **backend)
     except Exception as error:  # glcontext raises a bare Exception
-        raise Sim2RealError(
-            f"OpenGL 3.3 is not available ({error}). On Debian or Ubuntu, run "
-            "`apt install libegl1 libgl1 libgl1-mesa-dri`; on Fedora, "
-            "`dnf install mesa-libEGL mesa-libGL mesa-dri-drivers`. No screen or GPU is needed."
-        ) from None
-    context.front_face = "cw"  # image rows run downwards, which mirrors OpenGL's window
-    context.blend_func = moderngl.ONE, moderngl.ONE
-    _Process.survives_fork = single_threaded and "llvmpipe" in context.info["GL_RENDERER"]
-    context.__exit__(None, None, None)
+        advice = _DRIVER_ADVICE.get(sys.platform, _EGL_ADVICE)
+        raise Sim2RealError(f"OpenGL 3.3 is not available ({error}). {advice}") from None
+    # It is current already, but on Windows and macOS leaving reads what entering saved.
+    with context:
+        context.front_face = "cw"  # image rows run downwards, which mirrors OpenGL's window
+        context.blend_func = moderngl.ONE, moderngl.ONE
+        _Process.survives_fork = single_threaded and "llvmpipe" in context.info["GL_RENDERER"]
+    system_binding().restore(before)  # or no other thread could take it
     return context
-
-
-@functools.cache
-def _egl() -> Any:
-    """None where there is no EGL."""
-    try:
-        library = ctypes.CDLL("libEGL.so.1")
-    except OSError:
-        return None
-    for what in ("Context", "Display", "Surface"):
-        getattr(library, f"eglGetCurrent{what}").restype = ctypes.c_void_p
-    library.eglMakeCurrent.argtypes = [ctypes.c_void_p] * 4
-    return library
-
-
-def _others_context() -> tuple[int, ...] | None:
-    """What another library has made current in this thread, which moderngl would not put back."""
-    if (egl := _egl()) is None or not (context := egl.eglGetCurrentContext()):
-        return None
-    return egl.eglGetCurrentDisplay(), *map(egl.eglGetCurrentSurface, _EGL_DRAW_AND_READ), context
 
 
 @contextmanager
 def current() -> Iterator[moderngl.Context]:
-    """Hold the context for this thread."""
+    """Hold the context for this thread, then give the thread back the one that it had."""
     with _Process.lock:
         if _Process.broken_by_fork:
             raise Sim2RealError(
@@ -89,9 +77,9 @@ def current() -> Iterator[moderngl.Context]:
                 "survive that. Start workers with 'spawn' or 'forkserver': for example "
                 "make_vec(..., vector_kwargs={'context': 'spawn'})."
             )
-        others = None if _Process.depth else _others_context()
         context = _Process.context = _Process.context or _create()
-        if _Process.depth == 0:
+        if outermost := _Process.depth == 0:
+            before = system_binding().get()
             context.__enter__()
         _Process.depth += 1
         try:
@@ -101,16 +89,24 @@ def current() -> Iterator[moderngl.Context]:
             yield context
         finally:
             _Process.depth -= 1
-            if _Process.depth == 0:
+            if outermost:
                 context.__exit__(None, None, None)
-            if others is not None:
-                _egl().eglMakeCurrent(*others)
+                system_binding().restore(before)
 
 
 @functools.cache
 def device_name() -> str:
     with current() as context:
         return str(context.info["GL_RENDERER"])
+
+
+@functools.cache
+def longest_side() -> int:
+    """Of a picture that the driver can draw, in pixels."""
+    with current() as context:
+        info = context.info
+    sides = info["GL_MAX_TEXTURE_SIZE"], info["GL_MAX_RENDERBUFFER_SIZE"]
+    return int(min(*sides, *info["GL_MAX_VIEWPORT_DIMS"]))
 
 
 @functools.cache
