@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from harness.cells import REACH, random_states
 from sim2real_env import Renderer, Sim2RealError, load_rig, read_table
-from sim2real_env.render import Lamp, Shading, context
+from sim2real_env.render import Lamp, Shading, context, gl
 from sim2real_env.rig.states import transform
 
 lenses = st.tuples(
@@ -46,7 +46,7 @@ def test_each_pixels_uv_names_a_point_that_opencv_projects_onto_it(rig, lens):
     bent = rig.with_camera(replace(rig.camera, distortion=np.array(lens, float)))
     poses = bent.poses(random_states(bent, 1))
     scene = Renderer(bent).scenes(poses)[0]
-    misses = []
+    errors_px = []
     for label in np.unique(scene[..., 2]).astype(int)[1:]:
         y, x = np.nonzero(scene[..., 2] == label)
         u, v = (scene[y, x, :2] * 512 - 0.5).T[:, None]
@@ -54,9 +54,9 @@ def test_each_pixels_uv_names_a_point_that_opencv_projects_onto_it(rig, lens):
             bent.parts[label - 1].surface.texel_points(512)[0], u, v, cv2.INTER_LINEAR
         )[0]
         found = opencv_pixels(bent.camera, transform(poses[0, label - 1], points))
-        misses.append(np.linalg.norm(found - np.column_stack([x, y]), axis=1))
-    assert len(misses) > 8
-    assert np.percentile(np.concatenate(misses), 97) < 0.15
+        errors_px.append(np.linalg.norm(found - np.column_stack([x, y]), axis=1))
+    assert len(errors_px) > 8
+    assert np.percentile(np.concatenate(errors_px), 97) < 0.15
 
 
 def test_depth_agrees_with_pyrender_on_the_full_meshes():
@@ -172,3 +172,13 @@ def test_drawing_leaves_another_librarys_context_current(rig):
         Renderer(rig, (32, 24)).scenes(rig.states())
         buffer.clear(1, 0, 1)
         assert buffer.read() == b"\xff\x00\xff"
+
+
+def test_a_picture_too_large_to_draw_is_refused_with_the_limit(rig, monkeypatch):
+    with pytest.raises(Sim2RealError, match=r"14000×10500 .* 130 megapixels"):
+        Renderer(rig, (14_000, 10_500)).labels(rig.states())
+    with pytest.raises(Sim2RealError, match="memory limit of the OpenGL driver"):
+        gl.Target((8, 2 * context.longest_side()), 1, [(4, "f4")])
+    monkeypatch.setattr(context, "longest_side", lambda: 256)
+    with pytest.raises(Sim2RealError, match="256 pixels a side"):
+        Renderer(rig).labels(rig.states())

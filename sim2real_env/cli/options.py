@@ -14,6 +14,9 @@ TranslatorFile = Annotated[Path, Option(help="A translator file.")]
 MaybeTranslator = Annotated[Path | None, Option(help="A translator file.")]
 KnownStates = Annotated[Path | None, Option(help="A table of the states that are known.")]
 CameraSource = Annotated[str, Option(help="A device index, stream URL, video, folder or photo.")]
+CameraName = Annotated[
+    str | None, Option(metavar="NAME", help="One of the rig's cameras, if not the first.")
+]
 ArmAddress = Annotated[
     str | None, Option(help="The xArm's IPv4 address. Without it, no real arm moves.")
 ]

@@ -10,7 +10,8 @@ import cv2
 import moderngl
 import numpy as np
 
-from sim2real_env.render.context import current, discard
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.render.context import current, device_name, discard
 
 _GLSL = Path(__file__).with_name("glsl")
 _CLIP_DISTANCE0 = 0x3000
@@ -19,7 +20,7 @@ _NUMPY_TYPES = {"f1": np.uint8, "f2": np.float16, "f4": np.float32}
 
 
 def _source(name: str) -> str:
-    text = (_GLSL / name).read_text()
+    text = (_GLSL / name).read_text("utf-8")
     return re.sub(r'#include "(.+)"', lambda match: _source(match[1]), text)
 
 
@@ -94,7 +95,13 @@ class Target(Owner):
             self.depth: Any = depth.depth if isinstance(depth, Target) else None
             if depth is True:
                 self.depth = self.own(context.depth_renderbuffer(strip))
-            self.buffer = self.own(context.framebuffer(self.textures, self.depth))
+            try:
+                self.buffer = self.own(context.framebuffer(self.textures, self.depth))
+            except moderngl.Error:  # a texture that found no memory is first noticed here
+                raise Sim2RealError(
+                    f"A picture of {size[0]}×{size[1]} is past the memory limit of the OpenGL "
+                    f"driver, {device_name()}. Draw a smaller one."
+                ) from None
             self.buffer.depth_mask = depth is True  # a borrowed depth buffer is only tested
 
     def another(self) -> "Target":

@@ -12,10 +12,13 @@ from sim2real_env.render.detail import coarsened, merge
 from sim2real_env.render.solids import Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size, view_in
+from sim2real_env.rig.surface import subdivided
 
-_MAX_STRIP_ROWS = 16_384
+MAX_SIDE = 16_384
+MAX_PIXELS = 130_000_000  # at 16 bytes each, just under the 2 GiB of Mesa's largest texture
 _MIN_TILE_ROWS = 192  # a strip of shadow maps must fit too
 _SMALL_PIXELS = 128 * 128  # up to here, triangles cost more than pixels
+_CLOSE_UP_EDGE_M = 0.012  # the lens bends only vertices, and a mounted one comes close to parts
 
 Poses = States | np.ndarray
 """States, or the (N, parts, 4, 4) part-to-base transforms of `Rig.poses`."""
@@ -24,24 +27,26 @@ Poses = States | np.ndarray
 class Renderer:
     """Draws a rig from its camera. OpenGL is first touched by the first drawing.
 
-    A `size` of another aspect than the camera's shows the whole view, padded with zeros.
+    A `size` of another aspect than the camera's shows the whole view, padded with zeros. A
+    mounted camera moves with its part, and sees nothing in a state from which that part is absent.
     """
 
     def __init__(self, rig: Rig, size: Size | None = None) -> None:
         self.rig = rig
         self.size = size or rig.camera.size
-        if not (min(self.size) > 0 and max(self.size) <= _MAX_STRIP_ROWS):
-            raise Sim2RealError(
-                f"An image's sides must be 1 to {_MAX_STRIP_ROWS}, not {self.size}."
-            )
+        if not (min(self.size) > 0 and max(self.size) <= MAX_SIDE):
+            raise Sim2RealError(f"An image's sides must be 1 to {MAX_SIDE}, not {self.size}.")
         self.inputs: dict[str, Any] = {"jitter": (0.0, 0.0)}
         self._targets: dict[tuple[str, int], gl.Target] = {}
         self._passes: dict[bool, Solids] = {}
         self._still = (rig.part_bodies == 0) | (rig.part_bodies > len(rig.arm))
+        self.camera = rig.camera
         self.aim(rig.camera)
 
     def aim(self, camera: Camera) -> None:
         """Look through another camera of the same size."""
+        if camera.mount or self.camera.mount:
+            self._passes.clear()  # a mounted camera needs finer triangles
         self.camera = view = camera.resized(camera.size_within(self.size))
         width, height = view.size
         to_tile = np.array([[1 / width, 0, 0.5 / width], [0, 1 / height, 0.5 / height], [0, 0, 1]])
@@ -73,12 +78,17 @@ class Renderer:
 
     def normals(self, poses: Poses) -> np.ndarray:
         """(N, H, W, 3) float32 in the base frame."""
-        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, True).read(1, out))
+        poses = self._part_poses(poses)
+        drawn = self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, True).read(1, out))
+        if self.camera.mount is None:
+            return drawn
+        return drawn @ np.nan_to_num(self._to_home(poses)[:, None, :3, :3]).astype(np.float32)
 
     def collect(
         self, poses: Poses, channels: int, dtype: type, fill: Callable[[int, np.ndarray], Any]
     ) -> np.ndarray:
         """Call `fill(tiles, out)` on each strip of poses, and return all images, padded."""
+        self._check_size()
         images: np.ndarray = np.zeros((len(poses), *self.size[::-1], channels), dtype)
         view = images[:, *view_in(self.size, self.camera.size)]
         with context.current():
@@ -88,11 +98,9 @@ class Renderer:
 
     def strips(self, poses: Poses) -> Iterator[slice]:
         """Under `context.current()`, upload each run of poses that one draw call takes."""
-        poses = self.rig.poses(poses) if isinstance(poses, States) else poses
-        if poses.shape[1:] != (len(self.rig.parts), 4, 4):
-            raise Sim2RealError(
-                f"Expected (N, {len(self.rig.parts)}, 4, 4) poses, not {poses.shape}."
-            )
+        poses = self._part_poses(poses)
+        if self.camera.mount is not None:
+            poses = self._to_home(poses)[:, None] @ poses
         rows = np.array(poses[:, :, :3], np.float32, order="C")
         rows[~np.isfinite(rows).all((2, 3))] = 0  # an absent part shrinks to nothing
         start = 0
@@ -128,13 +136,42 @@ class Renderer:
         labels = list(attributes.values())[-1][faces[:, 0], -1].astype(int)
         return Solids(shaders, attributes, faces, self._still[labels - 1])
 
+    def _part_poses(self, poses: Poses) -> np.ndarray:
+        poses = self.rig.poses(poses) if isinstance(poses, States) else poses
+        if poses.shape[1:] != (len(self.rig.parts), 4, 4):
+            raise Sim2RealError(
+                f"Expected (N, {len(self.rig.parts)}, 4, 4) poses, not {poses.shape}."
+            )
+        return poses
+
+    def _to_home(self, poses: np.ndarray) -> np.ndarray:
+        """(N, 4, 4) moves of the whole cell that bring a mounted camera to `camera_to_base`.
+
+        The shader then needs only the one fixed camera for a whole strip.
+        """
+        mount = self.camera.mount
+        assert mount is not None
+        to_base = poses[:, mount.part] @ mount.camera_to_part
+        present = np.isfinite(to_base).all((1, 2))
+        moves = np.full(to_base.shape, np.nan)
+        moves[present] = self.camera.camera_to_base @ np.linalg.inv(to_base[present])
+        return moves
+
+    def _check_size(self) -> None:
+        (width, height), longest = self.camera.size, context.longest_side()
+        if width * height > MAX_PIXELS or max(width, height) > longest:
+            raise Sim2RealError(
+                f"A picture of {width}×{height} is too large to draw: the limit is "
+                f"{MAX_PIXELS // 10**6} megapixels, and {min(longest, MAX_SIDE)} pixels a side. "
+                "Scale the camera's size and matrix down."
+            )
+
     @cached_property
     def _most_tiles(self) -> int:
         width, height = self.camera.size
         pixels = 1 << 16 if context.is_software() else 1 << 22  # a CPU wants its strip in cache
-        return max(
-            1, min(pixels // (width * height), _MAX_STRIP_ROWS // max(height, _MIN_TILE_ROWS))
-        )
+        rows = min(context.longest_side(), MAX_SIDE)
+        return max(1, min(pixels // (width * height), rows // max(height, _MIN_TILE_ROWS)))
 
     def _triangles(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
         meshes = []
@@ -145,7 +182,10 @@ class Renderer:
                 np.hstack([surface.vertices, surface.normals, surface.uv]),
                 surface.faces,
             )
-            if np.prod(self.camera.size) <= _SMALL_PIXELS:
+            if self.camera.mount is not None:
+                if self.camera.distortion.any():
+                    vertices, faces = subdivided(vertices, faces, _CLOSE_UP_EDGE_M)
+            elif np.prod(self.camera.size) <= _SMALL_PIXELS:
                 cell_m = min(depth / self.camera.focal_px, part.radius_m / 5)
                 kinds = np.round(vertices[:, 3:] * [0.7, 0.7, 0.7, 16, 16])
                 positions, kept, faces = coarsened(surface.vertices, faces, cell_m, kinds)

@@ -6,6 +6,7 @@ from functools import cached_property
 import moderngl
 import numpy as np
 
+from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, merge
 from sim2real_env.render.scenes import Poses, Renderer
@@ -53,6 +54,11 @@ class Shading:
 
     def __init__(self, rig: Rig, size: Size | None, lamp: Lamp, coarse: bool = False) -> None:
         """`coarse` halves the sharpest shadow map, for frames too small to show its detail."""
+        if rig.camera.mount is not None:
+            raise Sim2RealError(
+                f"The camera {next(iter(rig.cameras))!r} moves with the arm, and fake photos need "
+                "a fixed camera's backdrop. Only scenes, labels and depths are drawn through it."
+            )
         self.renderer, self._coarse = Renderer(rig, size), coarse
         self._levels = {
             "shadow_sharp": _SHARP_ROWS >> coarse,

@@ -89,7 +89,7 @@ def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
     shape = mesh if _uv_is_usable(mesh) else decimate(mesh, tolerance_m)
     # Objects turn about the centroid of their triangles, which a patchy inside would shift.
     is_object = tolerance_m < LINK_TOLERANCE_M
-    drawn, two_sided = _outside(_subdivided(shape), whole_sheets=is_object)
+    drawn, two_sided = _outside(_with_short_edges(shape), whole_sheets=is_object)
     drawn = _unwrapped(drawn) if drawn.uv is None else drawn
     assert drawn.uv is not None
     faces = np.concatenate([drawn.faces, drawn.faces[two_sided, ::-1]])
@@ -109,14 +109,20 @@ def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
     )
 
 
-def _subdivided(mesh: Mesh) -> Mesh:
+def subdivided(
+    vertices: np.ndarray, faces: np.ndarray, longest_m: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Split edges down to a length. (V, C) vertices are positions, then values to interpolate."""
     import trimesh
 
-    longest = max(_MAX_EDGE_M, np.ptp(mesh.bounds, axis=0).max() / 16)
-    # trimesh splits edges by their first three columns and carries the others along.
-    columns = mesh.vertices if mesh.uv is None else np.hstack([mesh.vertices, mesh.uv * 1e-6])
-    columns, faces = trimesh.remesh.subdivide_to_size(columns, mesh.faces, longest, max_iter=20)[:2]
-    return Mesh(columns[:, :3], faces, None if mesh.uv is None else columns[:, 3:] * 1e6)
+    return trimesh.remesh.subdivide_to_size(vertices, faces, longest_m, max_iter=20)[:2]
+
+
+def _with_short_edges(mesh: Mesh) -> Mesh:
+    longest_m = max(_MAX_EDGE_M, np.ptp(mesh.bounds, axis=0).max() / 16)
+    columns = mesh.vertices if mesh.uv is None else np.hstack([mesh.vertices, mesh.uv])
+    columns, faces = subdivided(columns, mesh.faces, longest_m)
+    return Mesh(columns[:, :3], faces, None if mesh.uv is None else columns[:, 3:])
 
 
 def _outside(mesh: Mesh, whole_sheets: bool = False) -> tuple[Mesh, np.ndarray]:

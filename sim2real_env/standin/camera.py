@@ -1,4 +1,4 @@
-"""Path tracing a rig with Mitsuba, then spoiling the picture as a cheap camera would."""
+"""Path tracing a rig with Mitsuba, then adding a cheap camera's lens, noise and compression."""
 
 from pathlib import Path
 from typing import Any
@@ -11,19 +11,22 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
 from sim2real_env.rig import Camera, Rig, States, load_rig, write_table
-from sim2real_env.rig.camera import Size, pad
+from sim2real_env.rig.camera import NEAR_M, Size, pad
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects, sample_within
+from sim2real_env.rig.surface import subdivided
 from sim2real_env.standin import paint
 
 _PAINT_EDGE_M = 0.004  # each triangle has one colour, so edges must be about a pixel long
 _OUT_OF_SIGHT = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, -50], [0, 0, 0, 1]])
+_FROM_MITSUBA = np.diag([-1, -1, 1, 1])  # its cameras have x to the left and y up
 
 
 class StandInCamera:
     """Call it with states or poses, as a `Painter`, for (N, H, W, 3) uint8 RGB photos.
 
-    `world` seeds the paint, room and lamp; `seed` the noise and exposure of each photo.
+    `world` seeds the paint, room and lamp; `seed` the noise and exposure of each photo. `camera`
+    names one of the rig's other cameras, and the room is the same through all of them.
     """
 
     def __init__(
@@ -33,6 +36,7 @@ class StandInCamera:
         world: int = 0,
         seed: int = 0,
         samples: int = 16,
+        camera: str | None = None,
     ) -> None:
         try:
             import mitsuba
@@ -44,7 +48,8 @@ class StandInCamera:
         mitsuba.set_log_level(mitsuba.LogLevel.Error)  # CAD slivers draw harmless warnings
         self._mi: Any = mitsuba
         self.rig = load_rig(rig)
-        self.size = size or self.rig.camera.size
+        view = (self.rig if camera is None else self.rig.through(camera)).camera
+        self.size = size or view.size
         self._samples, self._rng = samples, np.random.default_rng(seed)
         rng = np.random.default_rng(world)
         self._scene = self._mi.load_dict(
@@ -56,11 +61,13 @@ class StandInCamera:
             }
         )
         self._parameters = self._mi.traverse(self._scene)
-        self.aim(self.rig.camera)
+        self.aim(view)
 
     def aim(self, camera: Camera) -> None:
         """Look at the same room through another camera."""
+        self._mount = camera.mount
         self._film = self._mi.load_dict(self._sensor(camera.resized(camera.size_within(self.size))))
+        self._film_parameters = self._mi.traverse(self._film)
 
     def __call__(self, poses: States | np.ndarray) -> np.ndarray:
         poses = self.rig.poses(poses) if isinstance(poses, States) else poses
@@ -71,6 +78,12 @@ class StandInCamera:
             placed = pose if np.isfinite(pose).all() else _OUT_OF_SIGHT
             self._parameters[f"part{index}.to_world"] = self._transform(placed)
         self._parameters.update()
+        if self._mount is not None:
+            to_base = poses[self._mount.part] @ self._mount.camera_to_part
+            if not np.isfinite(to_base).all():
+                raise Sim2RealError("The part that carries the camera has no pose.")
+            self._film_parameters["to_world"] = self._transform(to_base @ _FROM_MITSUBA)
+            self._film_parameters.update()
         seed = int(self._rng.integers(1 << 31))
         light = np.array(
             self._mi.render(self._scene, sensor=self._film, spp=self._samples, seed=seed)
@@ -96,8 +109,8 @@ class StandInCamera:
         return {
             "type": "perspective",
             "fov": float(np.degrees(2 * np.arctan(half[0] / focal))),
-            # Mitsuba's camera has x to the left and y up.
-            "to_world": self._transform(camera.camera_to_base @ np.diag([-1, -1, 1, 1])),
+            "to_world": self._transform(camera.camera_to_base @ _FROM_MITSUBA),
+            **({"near_clip": NEAR_M} if camera.mount else {}),  # it may sit inside its housing
             "sampler": {"type": "multijitter"},
             "film": {
                 "type": "hdrfilm",
@@ -137,7 +150,8 @@ class StandInCamera:
                 "emitter": {"type": "area", "radiance": {"type": "rgb", "value": [52, 49, 44]}},
             },
         }
-        distance = max(2.2, 1.2 * float(np.linalg.norm(self.rig.camera.position)))
+        farthest = max(np.linalg.norm(each.position) for each in self.rig.cameras.values())
+        distance = max(2.2, 1.2 * float(farthest))
         for index, (x, y) in enumerate([(1, 0), (0, 1), (-1, 0), (0, -1)]):
             place = start.look_at([distance * x, distance * y, 0.3], [0, 0, 0.3], [0, 0, 1])
             room[f"wall{index}"] = matte(paint.wall_picture(rng), place.scale([distance, 1, 1]))
@@ -145,13 +159,18 @@ class StandInCamera:
 
     def _parts(self, rng: np.random.Generator) -> dict[str, Any]:
         shapes: dict[str, Any] = {}
-        hues = rng.random() + rng.permutation(len(self.rig.objects)) / max(len(self.rig.objects), 1)
+        firsts: dict[str | int, int] = {}  # the first object of each asset, whose paint all share
+        for index, part in enumerate(self.rig.objects, len(self.rig.links)):
+            firsts.setdefault(part.asset or index, index)
+        turns = rng.random() + rng.permutation(len(firsts)) / max(len(firsts), 1)
+        hues = dict(zip(firsts.values(), turns, strict=True))
         for index, part in enumerate(self.rig.parts):
-            shape = _finely_divided(part.mesh)
-            k = index - len(self.rig.links)
-            colours = self.colours(index, shape, None if k < 0 else hues[k], rng)
-            shapes[f"shape{index}"] = {"type": "shapegroup", "mesh": self._mesh(shape, colours)}
-            reference = {"type": "ref", "id": f"shape{index}"}
+            first = firsts.get(part.asset or index, index)
+            if first == index:
+                shape = _finely_divided(part.mesh)
+                mesh = self._mesh(shape, self.colours(index, shape, hues.get(index), rng))
+                shapes[f"shape{index}"] = {"type": "shapegroup", "mesh": mesh}
+            reference = {"type": "ref", "id": f"shape{first}"}
             shapes[f"part{index}"] = {"type": "instance", "shape": reference}
         return shapes
 
@@ -201,7 +220,7 @@ def _finely_divided(mesh: Mesh) -> Any:
         trimesh.Trimesh(mesh.vertices, mesh.faces), np.radians(35), facet_minarea=None
     )
     both = np.hstack([coarse.vertices, coarse.vertex_normals * 1e-6])
-    both, faces = trimesh.remesh.subdivide_to_size(both, coarse.faces, _PAINT_EDGE_M, max_iter=20)
+    both, faces = subdivided(both, coarse.faces, _PAINT_EDGE_M)
     normals = trimesh.unitize(both[:, 3:])
     return trimesh.Trimesh(both[:, :3], faces, vertex_normals=normals, process=False)
 
@@ -213,14 +232,17 @@ def photograph(
     *,
     seed: int = 0,
     world: int = 0,
+    camera: str | None = None,
     overwrite: bool = False,
 ) -> States:
     """Write photos of random states to the folder `out`, and the true states to `out`.csv.
 
     With objects, the arm is on its way to a point above the table; without, it is anywhere in its
-    joint range.
+    joint range. One seed gives the same states through each `camera` of the rig.
     """
     rig, folder, rng = load_rig(rig), Path(out), np.random.default_rng(seed)
+    if camera is not None:
+        rig.through(camera)  # an unknown name is refused before any folder is made
     names = [f"{index:03d}.jpg" for index in range(count)]
     table = check_output(folder.with_name(f"{folder.name}.csv"), overwrite)
     for name in names:
@@ -230,8 +252,8 @@ def photograph(
         states = rig.states(sample_hovering(rig, goals, rng), sample_objects(rig, count, rng))
     else:
         states = rig.states(sample_joints(rig, count, rng))
-    camera = StandInCamera(rig, world=world, seed=seed)
+    shoot = StandInCamera(rig, world=world, seed=seed, camera=camera)
     for index, name in enumerate(tqdm(names, "path tracing", disable=None)):
-        write_picture(folder / name, camera(states[index])[0])
+        write_picture(folder / name, shoot(states[index])[0])
     write_table(table, rig, names, states.joints, states.planar)
     return states

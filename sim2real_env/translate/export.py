@@ -33,30 +33,50 @@ def render_states(
     translator: Translator | PathLike | None = None,
     labels: bool = False,
     exr: bool = False,
+    camera: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
     """Write one picture a row, named by its photo's stem, that overlays that photo.
 
-    It is a fake photo with `translator`, 8-bit labels with `labels`, and otherwise UVL in false
-    colour. With `exr` it is the float scene itself, in the translator's UV layout if one is given.
+    It is 8-bit labels with `labels`, and the float scene with `exr`; both have the shapes and UV
+    layout of `translator` if one is given. Otherwise it is the translator's fake photo, or UVL in
+    false colour. `camera` names one of the rig's cameras, by default the first.
     """
-    if labels and (translator is not None or exr):
-        raise Sim2RealError("Labels are written alone: leave out the translator and exr.")
+    if labels and exr:
+        raise Sim2RealError("Choose labels or exr, not both. A scene's third channel is its label.")
     rig, fitted = load_rig(rig), None if translator is None else load_translator(translator)
-    rig, table = rig if fitted is None else fitted.adopt(rig), read_table(states, rig)
+    table, paint = read_table(states, rig), None
+    if camera is not None:
+        rig = rig.through(camera)
+    if fitted is not None:
+        rig = _adopted(rig, fitted, camera, paints=not (labels or exr))
+        paint = None if labels or exr else fitted.still_camera(rig.camera.size)
     paths = _outputs(table.photos, out, ".exr" if exr else ".png", overwrite)
-    renderer, camera = Renderer(rig), fitted and fitted.still_camera(rig.camera.size)
+    renderer = Renderer(rig)
     for row, path in enumerate(tqdm(paths, "rendering", disable=None)):
         state = table.states[row]
         if exr:
             write_scene(path, renderer.scenes(state)[0])
-        elif camera:
-            write_picture(path, camera(state)[0])
+        elif paint:
+            write_picture(path, paint(state)[0])
         elif labels:
             write_picture(path, renderer.labels(state)[0])
         else:
             write_picture(path, scene_picture(renderer.scenes(state)[0], len(rig.parts)))
     return paths
+
+
+def _adopted(rig: Rig, translator: Translator, camera: str | None, paints: bool) -> Rig:
+    """`rig` in the translator's shapes. Those hold from any camera; its paint from only its own."""
+    own, chosen = translator.rig.camera, rig.camera
+    if chosen.mount is None and (camera is None or not own.differences(chosen)):
+        return translator.adopt(rig)
+    if paints:
+        raise Sim2RealError(
+            f"The translator paints only the fixed view that it was fitted for, which is not that "
+            f"of the camera {next(iter(rig.cameras))!r}. Labels and exr can be drawn through it."
+        )
+    return translator.adopt(rig.with_camera(own)).with_camera(chosen)
 
 
 def translate_scenes(
