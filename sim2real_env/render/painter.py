@@ -1,5 +1,6 @@
 """Painting whole frames in the shader: textures, light, shadows and the camera's blur."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,7 +49,7 @@ class Painter:
         )
 
     def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:
-        self.shading.light(lamp)
+        self.shading.lamp = lamp
         self.renderer.inputs["floor_tint"] = gl.floats(floor_tint)
 
     def __call__(self, poses: Poses, palette: np.ndarray | None = None) -> np.ndarray:
@@ -59,11 +60,20 @@ class Painter:
         self, poses: Poses, palette: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Frames, and the scenes with depth that they were painted from."""
-        scenes: list[np.ndarray] = []
-        frames = self._paint(poses, palette, scenes)
-        return frames, pad(
-            scenes[0] if len(scenes) == 1 else np.concatenate(scenes), self.renderer.size
-        )
+        frames, scenes = self._with_buffers(poses, palette, 1)
+        return frames, scenes
+
+    def with_normals(self, poses: Poses) -> list[np.ndarray]:
+        """Frames, scenes with depth, and (N, H, W, 4) normals in the base frame."""
+        return self._with_buffers(poses, None, 2)
+
+    def _with_buffers(
+        self, poses: Poses, palette: np.ndarray | None, count: int
+    ) -> list[np.ndarray]:
+        buffers: list[list[np.ndarray]] = [[] for _ in range(count)]
+        frames = self._paint(poses, palette, buffers)
+        whole = (strips[0] if len(strips) == 1 else np.concatenate(strips) for strips in buffers)
+        return [frames, *(pad(each, self.renderer.size) for each in whole)]
 
     def smooth(self, poses: Poses) -> np.ndarray:
         """Frames with four samples a pixel, for four times the work."""
@@ -74,7 +84,7 @@ class Painter:
         self,
         poses: Poses,
         palette: np.ndarray | None = None,
-        scenes: list[np.ndarray] | None = None,
+        buffers: Sequence[list[np.ndarray]] = (),
         jitter: np.ndarray | None = None,
     ) -> np.ndarray:
         renderer, (width, height) = self.renderer, self.renderer.camera.size
@@ -85,7 +95,7 @@ class Painter:
         renderer.inputs.update(
             blur=min(max(variance, _MIN_BLUR), MAX_BLUR), jitter=(x / width, y / height)
         )
-        done = 0
+        done, draw_scene = 0, self.shading.strips_of(poses)
 
         def fill(tiles: int, out: np.ndarray) -> None:
             nonlocal done
@@ -94,18 +104,17 @@ class Painter:
                 texture = renderer.target("palette", tiles, size, [(4, "f4")]).textures[0]
                 texture.write(np.ascontiguousarray(palette[done : done + tiles], np.float32))
                 renderer.inputs["palette"] = texture
-            photo, scene = self._draw(tiles)
-            photo.read(0, out)
-            if scenes is not None:
-                scenes.append(scene.read())
+            scene = draw_scene(tiles)
+            self._paint_over(scene).read(0, out)
+            for attachment, kept in enumerate(buffers):
+                kept.append(scene.read(attachment))
             done += tiles
 
         return renderer.collect(poses, 3, np.uint8, fill)
 
-    def _draw(self, tiles: int) -> tuple[gl.Target, gl.Target]:
-        renderer = self.renderer
+    def _paint_over(self, scene: gl.Target) -> gl.Target:
+        renderer, tiles = self.renderer, scene.tiles
         paint, compose = self._passes
-        scene = self.shading.draw(tiles)
         # Testing against the scene's depth spares the background the light network.
         painted = renderer.target("painted", tiles, scene.size, [(4, "f1")], depth=scene)
         painted.buffer.clear()
@@ -113,7 +122,7 @@ class Painter:
         renderer.inputs["painted"] = painted.textures[0]
         photo = renderer.target("photo", tiles, scene.size, [(4, "f1")])
         compose.draw(photo, renderer.inputs)
-        return photo, scene
+        return photo
 
     @cached_property
     def _passes(self) -> tuple[gl.Pass, gl.Pass]:

@@ -1,6 +1,7 @@
 """Shadows cast by a lamp, and the other features from which light is learned."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import moderngl
@@ -11,11 +12,13 @@ from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, merge
 from sim2real_env.render.scenes import Poses, Renderer
 from sim2real_env.render.solids import Solids
-from sim2real_env.rig import Rig
+from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size
+from sim2real_env.rig.light import COLOUR, FALLOFF, LAMP, SHADING, SHADOW, usual_lights
 
 SURFACE_FEATURES = 12
 FLOOR_FEATURES = 4
+_LOWEST_LAMP_RAD = 0.25
 _SHARP_ROWS, _SOFT_ROWS, _WIDE_ROWS = 160, 40, 20
 
 
@@ -49,6 +52,29 @@ class Lamp:
         return cls(cell[:3] + metres * towards, size * metres, cell)
 
 
+def _light_rows(lamp: Lamp, lights: np.ndarray) -> np.ndarray:
+    """(N, 9, 4) float32 texels for `lights.glsl` and `fill.vert`, from (N, L) lights."""
+    (x, y, z), radius = lamp.position - lamp.cell[:3], lamp.cell[3]
+    distance, (swing, lift, size) = np.sqrt(x * x + y * y + z * z), lights[:, LAMP].T
+    azimuth, usual = np.arctan2(y, x) + swing, np.arcsin(z / distance)
+    elevation = np.maximum(usual + lift, min(usual, _LOWEST_LAMP_RAD))
+    flat = np.cos(elevation)
+    forward = -np.column_stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)])
+    right = np.cross(forward, np.eye(3)[np.abs(forward).argmin(1)])
+    right /= np.linalg.norm(right, axis=1, keepdims=True)
+    half_tangent = radius / np.sqrt(distance**2 - radius**2)
+    across = np.stack([right, np.cross(forward, right)]) / (2 * half_tangent) + forward / 2
+    turn, position = np.stack([*across, forward, forward], -1), lamp.cell[:3] - distance * forward
+    texel_m = 2 * half_tangent * distance / _SHARP_ROWS
+    rows = np.zeros((len(lights), 9, 4), np.float32)
+    rows[:, :3], rows[:, 3] = turn, -(position[:, None] @ turn)[:, 0] - [0, 0, 0, distance]
+    rows[:, 4, :3], rows[:, 4, 3] = position, lamp.radius_m * np.exp(size) / distance / 2 / texel_m
+    rows[:, 8, 1], rows[:, 5] = lights[:, SHADING][:, 0], lights[:, SHADING][:, 1:]
+    rows[:, 6, :3], rows[:, 6, 3] = np.exp(lights[:, COLOUR]), lights[:, SHADOW]
+    rows[:, 7], rows[:, 8, 0] = lights[:, FALLOFF][:, :4], lights[:, FALLOFF][:, 4]
+    return rows
+
+
 class Shading:
     """Runs the passes that `features.glsl` reads, on top of a renderer."""
 
@@ -66,32 +92,25 @@ class Shading:
             "shadow_wide": _WIDE_ROWS,
         }
         self._casters: tuple[Rig, Solids] | None = None
-        self.light(lamp)
+        self.lamp = lamp
+        self._laid_out: tuple[Lamp, bytes, np.ndarray] | None = None
 
-    def light(self, lamp: Lamp) -> None:
-        """Move the lamp."""
-        forward = lamp.cell[:3] - lamp.position
-        distance = float(np.linalg.norm(forward))
-        forward = forward / distance
-        right = np.cross(forward, np.eye(3)[np.abs(forward).argmin()])
-        right /= np.linalg.norm(right)
-        half_tangent = lamp.cell[3] / np.sqrt(distance**2 - lamp.cell[3] ** 2)
-        across = np.stack([right, np.cross(forward, right)]) / (2 * half_tangent) + forward / 2
-        turn = np.vstack([across, forward, forward])
-        base_to_lamp = np.column_stack([turn, -turn @ lamp.position - [0, 0, 0, distance]])
-        texel_m = 2 * half_tangent * distance / _SHARP_ROWS
-        self.renderer.inputs.update(
-            base_to_lamp=gl.floats(base_to_lamp.T),
-            lamp_position=gl.floats(lamp.position),
-            lamp_texels=float(lamp.radius_m / distance / 2 / texel_m),
-            cell=gl.floats(lamp.cell),
-        )
+    def strips_of(self, poses: Poses) -> Callable[[int], gl.Target]:
+        """A function that draws the next so many tiles of `poses`, each under its own light."""
+        lights = poses.lights if isinstance(poses, States) else usual_lights(len(poses))
+        key = self.lamp, lights.tobytes()
+        if self._laid_out is None or self._laid_out[:2] != key:  # a light lasts a whole episode
+            self._laid_out = *key, _light_rows(self.lamp, lights)
+        rows = self._laid_out[2]
+        return lambda tiles: self._draw(rows[self.renderer.strip.start :][:tiles])
 
     def features(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pixel: the scene with depth, the surface features and the floor features."""
 
+        draw = self.strips_of(poses)
+
         def fill(tiles: int, out: np.ndarray) -> None:
-            scene = self.draw(tiles)
+            scene = draw(tiles)
             target = self.renderer.target("features", tiles, scene.size, [(4, "f4")] * 4)
             self._features.draw(target, self.renderer.inputs)
             np.concatenate([scene.read(), *(target.read(i) for i in range(4))], -1, out=out)
@@ -99,9 +118,11 @@ class Shading:
         drawn = self.renderer.collect(poses, 20, np.float32, fill)
         return drawn[..., :4], drawn[..., 4:16], drawn[..., 16:]
 
-    def draw(self, tiles: int) -> gl.Target:
+    def _draw(self, lights: np.ndarray) -> gl.Target:
         """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
-        renderer, inputs = self.renderer, self.renderer.inputs
+        renderer, inputs, tiles = self.renderer, self.renderer.inputs, len(lights)
+        inputs["lights"] = renderer.target("lights", tiles, (9, 1), [(4, "f4")]).textures[0]
+        inputs["lights"].write(lights)
         *softeners, floor, contact = self._passes
         if self._casters is None or self._casters[0] is not renderer.rig:
             self._casters = renderer.rig, self._shadow_casters()
@@ -112,7 +133,8 @@ class Shading:
                 name, tiles, (rows, rows), [(4, "f4")], smooth=True, depth=level == 0
             )
             if level == 0:
-                self._casters[1].draw(target, inputs, renderer.strip)
+                still = renderer.strip.still + lights[:, :4].tobytes()
+                self._casters[1].draw(target, inputs, replace(renderer.strip, still=still))
             else:
                 softeners[level - 1].draw(target, inputs)
             inputs[name] = inputs["source"] = target.textures[0]
@@ -157,6 +179,7 @@ class Shading:
         self.renderer.inputs.update(
             rays=contact.texture(camera.pixel_rays),
             floor_points=contact.texture(np.dstack([points * on_table[..., None], on_table])),
+            cell=gl.floats(self.lamp.cell),
             camera_position=gl.floats(camera.position),
             shadow_rows=gl.floats(list(self._levels.values())),
         )

@@ -1,10 +1,12 @@
-"""Joint positions and object poses, for a batch of moments."""
+"""All that changes between two photos, for a batch of moments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+
+from sim2real_env.rig.light import usual_lights
 
 Unknown = Literal["joints", "objects"]
 """The part of a state that a photo has to give."""
@@ -16,6 +18,11 @@ class States:
 
     joints: np.ndarray  # (N, J) radians, or metres where prismatic
     object_poses: np.ndarray  # (N, K, 4, 4) object-to-base transforms
+    lights: np.ndarray = field(default_factory=lambda: usual_lights(0))  # (N, L); see `rig.light`
+
+    def __post_init__(self) -> None:
+        if not len(self.lights):
+            object.__setattr__(self, "lights", usual_lights(len(self.joints)))
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -23,7 +30,7 @@ class States:
     def __getitem__(self, rows: int | slice | np.ndarray | list[int]) -> "States":
         """The chosen rows, still as a batch."""
         index = [rows] if isinstance(rows, int | np.integer) else rows
-        return States(self.joints[index], self.object_poses[index])
+        return States(self.joints[index], self.object_poses[index], self.lights[index])
 
     @property
     def positions(self) -> np.ndarray:
@@ -43,13 +50,14 @@ class States:
         return planar
 
     def copy(self) -> "States":
-        return States(self.joints.copy(), self.object_poses.copy())
+        return States(self.joints.copy(), self.object_poses.copy(), self.lights.copy())
 
     @staticmethod
     def concatenate(batches: Sequence["States"]) -> "States":
         return States(
             np.concatenate([batch.joints for batch in batches]),
             np.concatenate([batch.object_poses for batch in batches]),
+            np.concatenate([batch.lights for batch in batches]),
         )
 
 

@@ -36,7 +36,7 @@ def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
         return Lamp.over(rig, x[0], x[1], float(np.exp(x[2])), float(np.exp(x[3])))
 
     def unexplained(x: np.ndarray, count: int) -> float:
-        shading.light(lamp_at(x))
+        shading.lamp = lamp_at(x)
         _, surface, floor = shading.features(poses[:count])
         cast = (floor[..., [0, 1, 3]] * plain[..., None].astype(np.float32)).reshape(count, -1, 3)
         on_floor = explain(

@@ -5,6 +5,8 @@ uniform sampler2D painted, backdrop;
 uniform mat4x3 floor_tint;
 uniform float blur;  // the kernel is [blur / 2, 1 - blur, blur / 2] along each axis
 uniform float optical;  // a lens mixes light, not pixel values, so bright sides of edges spread
+flat in vec4 exposure;  // a factor on each channel, then the light's further shadow
+flat in vec4 falloff, remainder;  // gains by x, y, xx and xy; in remainder.x, by yy
 out vec3 photo;
 
 // Single texels, which a CPU reads far faster than filtered ones.
@@ -21,7 +23,11 @@ void main() {
     vec4 corners = sides;  // they weigh too little to be worth reading
 #endif
     vec4 parts = mix(mix(centre, sides / 4.0, blur), mix(sides, corners, blur) / 4.0, blur);
-    vec3 behind = texelFetch(backdrop, pixel(), 0).rgb * (1.0 - floor_tint * floor_features());
+    vec4 shade = floor_features();
+    vec3 behind = texelFetch(backdrop, pixel(), 0).rgb * (1.0 - floor_tint * shade)
+        * (1.0 - exposure.w * (shade.x + shade.y));
     vec3 as_light = sqrt(parts.rgb * parts.rgb / max(parts.a, 1e-3) + (1.0 - parts.a) * behind * behind);
-    photo = mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
+    vec2 p = 2.0 * at - 1.0, squares = p * p - 1.0 / 3.0;
+    float gain = exp(dot(falloff, vec4(p, squares.x, p.x * p.y)) + remainder.x * squares.y);
+    photo = gain * exposure.rgb * mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
 }

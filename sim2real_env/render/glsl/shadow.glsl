@@ -2,8 +2,8 @@
 #include "strip.glsl"
 uniform sampler2D shadow_sharp, shadow_soft, shadow_wide;
 uniform vec3 shadow_rows;
-uniform mat4 base_to_lamp;
-uniform float lamp_texels;  // the penumbra, in sharp texels, a metre behind a caster
+flat in mat4 base_to_lamp;
+flat in vec4 lamp;  // its place, then the penumbra in sharp texels a metre behind a caster
 
 float blocked(vec4 moments, float depth) {
     vec2 mean = moments.yz / max(moments.x, 1e-5);
@@ -20,7 +20,7 @@ vec2 shadow(vec3 point) {
     vec4 soft = tap(shadow_soft, place, shadow_rows.y);
     vec4 wide = tap(shadow_wide, place, shadow_rows.z);
     vec2 casters = soft.xy + 0.1 * wide.xy;
-    float penumbra = lamp_texels * (seen.w - casters.y / max(casters.x, 1e-5));
+    float penumbra = lamp.w * (seen.w - casters.y / max(casters.x, 1e-5));
     vec3 levels = vec3(blocked(sharp, seen.w), blocked(soft, seen.w), blocked(wide, seen.w));
     float near = mix(levels.x, levels.y, clamp((penumbra - 0.5) / 2.1, 0.0, 1.0));
     float far = mix(near, levels.z, clamp((penumbra - 2.6) / 6.4, 0.0, 1.0));
