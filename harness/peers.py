@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from harness.cells import REACH, random_states
 from sim2real_env import Renderer, load_rig
-from sim2real_env.sim.world import bullet
+from sim2real_env.sim.bullet import bullet
 
 
 class Pyrender:

@@ -18,7 +18,6 @@ from sim2real_env.rig import Rig
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.sim.world import World
 
-_KNOCKED = 0.005  # metres moved, or a twentieth of this in radians turned
 _PROGRESS_REWARD = 0.1  # for a full step straight at the goal
 
 
@@ -91,21 +90,11 @@ class Reach(Simulation):
         )
         self.goal = self.rig.hover_points(state.planar[0, self.target])
         self.world.reset(state)
-        self._layout, self._bodies = state.planar[0], self.world.object_bodies()
-        self._at_rest = self._objects = self.world.object_poses(self._bodies)
 
     def _sense(self, joints: np.ndarray, frames: np.ndarray) -> None:
         super()._sense(joints, frames)
-        bodies = self.world.object_bodies()
-        untouched = self._objects is self._at_rest
-        if bodies != self._bodies and untouched and not self.world.arm_is_at_an_object():
-            # Bullet wakes what the arm merely passes, and a small hull then rocks by itself.
-            self.world.place_objects(self._layout)
-            self._bodies = self.world.object_bodies()
-        elif bodies != self._bodies:
-            self._bodies, self._objects = bodies, self.world.object_poses(bodies)
-            moved = np.abs(self._objects - self._at_rest)[:, :3] * [0.05, 0.05, 0.05, 1]
-            self._knocked |= bool(moved.max() > _KNOCKED)
+        self._knocked |= bool(self.world.contacts)
+        self._objects = self.world.current_state().object_poses[0]
         self.shown = np.concatenate([frames, self._objects])[self.rig.part_bodies]
 
     def _achieved(self) -> np.ndarray:

@@ -5,8 +5,10 @@ import itertools
 import numpy as np
 
 from sim2real_env.rig import Rig
+from sim2real_env.rig.hulls import hull_of
 from sim2real_env.rig.sampling import sample_within
-from sim2real_env.sim.world import World, hull_of
+from sim2real_env.rig.states import upright_poses
+from sim2real_env.sim.world import World
 
 _LOOK_M = 0.05  # distances beyond this are all alike
 
@@ -44,7 +46,7 @@ class Clearance:
         outside = np.maximum(
             self._area[0, :, None] - points[:, :2], points[:, :2] - self._area[1, :, None]
         ).max(1)
-        world.place_objects(objects)
+        world.place_objects(upright_poses(objects))
         located = list(itertools.compress(world.objects, np.isfinite(objects[:, 0])))
         own, others = [], []
         for joints in path:
@@ -68,5 +70,5 @@ class Clearance:
 
     def _gap(self, body: int, **links: int) -> float:
         world = self._world
-        points = world.api.getClosestPoints(world.arm, body, _LOOK_M, **links, **world.client)
+        points = world.client.getClosestPoints(world.arm, body, _LOOK_M, **links)
         return min((point[8] for point in points), default=_LOOK_M)

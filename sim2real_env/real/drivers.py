@@ -51,7 +51,6 @@ class SimulatedArm:
 
     def __init__(self, rig: Rig) -> None:
         self._world = World(rig, objects=False)
-        self._world.reset(rig.states())
 
     def joints(self) -> np.ndarray:
         return self._world.joints()

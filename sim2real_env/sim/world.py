@@ -1,220 +1,267 @@
 """A rig's arm, table and objects in a PyBullet client of their own."""
 
-import ctypes
-import functools
-import os
-import threading
-import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sim2real_env.control import CONTROL_HZ
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.rig import Part, Rig, States
+from sim2real_env.rig import Rig, States
+from sim2real_env.rig.states import is_upright, transform
+from sim2real_env.sim.bullet import add_arm, add_object, add_table, connect, silenced
 
-_SILENCING = threading.Lock()
-_PHYSICS_HZ = 30
-_MARGIN_M = 0.001  # Bullet grows every hull by this much
-_TOUCH_M = 0.01  # what the arm struck early in a step may be this far off by its end
+Contact = frozenset[str]
+"""The names of two parts that touch."""
+
+_FREE_HZ = 30  # enough for an arm that touches nothing
+# Bullet finds one new contact point a substep. At the rate above, a box tips into the table before
+# it has the points to stand on, and is then pushed out underneath.
+_CONTACT_HZ = 240
+_NEAR_M = 0.005
+_STILL_M_PER_S, _STILL_RAD_PER_S = 0.001, 0.02
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
+_LONGEST_LOG = 256
 
 
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """Keep what Bullet's C code prints out of the user's terminal."""
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A world's state, as a start and the commands since.
 
-    def flush() -> None:
-        if os.name == "posix":
-            ctypes.CDLL(None).fflush(None)
+    Bullet keeps contact points from step to step and has no way to set them, so poses and
+    velocities alone would not replay exactly.
+    """
 
-    with _SILENCING:
-        flush()
-        kept, nowhere = [os.dup(1), os.dup(2)], os.open(os.devnull, os.O_WRONLY)
-        try:
-            os.dup2(nowhere, 1)
-            os.dup2(nowhere, 2)
-            yield
-        finally:
-            flush()
-            for stream, original in enumerate(kept, 1):
-                os.dup2(original, stream)
-                os.close(original)
-            os.close(nowhere)
-
-
-@functools.cache
-def bullet() -> Any:
-    with _silenced():
-        import pybullet
-    return pybullet
-
-
-def _quaternion(pose: np.ndarray) -> list[float]:
-    turn = cv2.Rodrigues(np.ascontiguousarray(pose[:3, :3]))[0].ravel()
-    angle = np.linalg.norm(turn)
-    return [*(turn * np.sinc(angle / (2 * np.pi)) / 2), np.cos(angle / 2)]
-
-
-def hull_of(part: Part) -> np.ndarray:
-    """At most a few hundred corners of a part's convex hull."""
-    directions = np.random.default_rng(0).normal(size=(3, 400))
-    return part.surface.vertices[np.unique((part.surface.vertices @ directions).argmax(0))]
-
-
-@functools.cache
-def _listed(corners: bytes) -> list[list[float]]:
-    """PyBullet never frees the lists that it is given, so it gets the same ones each time."""
-    return np.frombuffer(corners).reshape(-1, 3).tolist()
+    start: States
+    joint_speeds: tuple[float, ...]
+    loose: frozenset[int]  # the objects that were not at rest
+    commands: tuple[list[float], ...]
+    end: States  # where the commands led
 
 
 class World:
-    """Shapes collide as their convex hulls. An object sleeps until something touches it."""
+    """Shapes collide as their convex hulls. An object rests until something touches it.
+
+    `contacts` holds what touched an object in the last period, the table apart.
+    """
 
     def __init__(self, rig: Rig, objects: bool = True, period_s: float = 1 / CONTROL_HZ) -> None:
-        self.rig, self.api = rig, bullet()
-        client = self.api.connect(self.api.DIRECT)
-        self._client = {"physicsClientId": client}
-        self.close = weakref.finalize(self, self.api.disconnect, client)
-        self.api.setGravity(0, 0, -9.81, **self.client)
-        with _silenced():
-            self.api.setPhysicsEngineParameter(
-                fixedTimeStep=period_s,
-                numSubSteps=max(1, round(period_s * _PHYSICS_HZ)),
+        self.rig, self._period_s = rig, period_s
+        self._client = client = connect()
+        client.setGravity(0, 0, -9.81)
+        with silenced():
+            client.setPhysicsEngineParameter(
                 deterministicOverlappingPairs=1,
                 # The default solver lets joints lag where two axes nearly line up.
-                constraintSolverType=self.api.CONSTRAINT_SOLVER_LCP_DANTZIG,
+                constraintSolverType=client.CONSTRAINT_SOLVER_LCP_DANTZIG,
                 globalCFM=1e-6,
-                **self.client,
+                contactERP=0.4,  # at the default, a sliding box rides 5 mm deep in the table
             )
-        half = [*np.maximum(np.ptp(rig.table, axis=0) / 2, 0.01), 0.1]
-        slab = self.api.createCollisionShape(self.api.GEOM_BOX, halfExtents=half, **self.client)
-        self.table = self._body(0, slab, [*rig.table.mean(0), -0.1 - _MARGIN_M])
-        self.arm = self._build_arm()
-        self.objects = [
-            self._body(p.mass_kg, self._hull(p, p.centroid), [0, 0, -9])
-            for p in rig.objects
-            if objects
-        ]
+        self.arm, self.joint_ids, self.link_ids = add_arm(client, rig, add_table(client, rig))
+        self._parts = rig.objects if objects else ()
+        self.objects = [add_object(client, part) for part in self._parts]
+        self._centroids = np.array([part.centroid for part in self._parts]).reshape(-1, 3)
+        ids = [(self.arm, link) for link in self.link_ids] + [(body, -1) for body in self.objects]
+        self._names = dict(zip(ids, (part.name for part in rig.parts), strict=False))
         self._forces = (rig.arm.efforts * _PEAK_EFFORT).tolist()
-        self._untouched = self.api.saveState(**self.client)
+        self._limits = rig.arm.limits.tolist()
+        self._untouched = client.saveState()
+        self.reset(rig.states())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return World, (self.rig, bool(self.objects), self._period_s), self.snapshot()
 
     @property
-    def client(self) -> dict[str, int]:
-        """Bullet gives a closed client's number to the next one, which is another cell's."""
-        if not self.close.alive:
+    def client(self) -> Any:
+        """The `BulletClient`."""
+        if self._client is None:
             raise Sim2RealError("This environment is closed. Make a new one.")
         return self._client
 
-    def _hull(self, part: Part, origin: np.ndarray | float = 0.0) -> int:
-        corners = _listed((hull_of(part) - origin).astype(float).tobytes())
-        return self.api.createCollisionShape(self.api.GEOM_MESH, vertices=corners, **self.client)
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client is not None:
+            client.disconnect()
 
-    def _body(self, mass_kg: float, shape: int, position: list[float]) -> int:
-        return self.api.createMultiBody(
-            mass_kg, shape, basePosition=position, useMaximalCoordinates=True, **self.client
-        )
+    def joints(self) -> np.ndarray:
+        return np.array(self._joints)
 
-    def _build_arm(self) -> int:
-        """A chain of moving links, each in the shape of its first part. Others are fixed to it."""
-        api, arm, parts = self.api, self.rig.arm, self.rig.links
-        count, frames = len(arm), [part.body for part in parts]
-        first = [frames.index(j) if j in frames else None for j in range(1, count + 1)]
-        fixed = [index for index in range(len(parts)) if index not in first]
-        carried = [None if index is None else parts[index] for index in first + fixed]
-        shares = np.bincount(frames, minlength=count + 1).clip(1)
-        masses = np.maximum(np.append(1, arm.masses_kg), 0.2) / shares
-        origins = [*arm.origins, *[np.eye(4)] * len(fixed)]
-        body = api.createMultiBody(
-            0,
-            linkMasses=[*masses[1:], *(masses[frames[index]] for index in fixed)],
-            linkCollisionShapeIndices=[self._hull(part) if part else -1 for part in carried],
-            linkVisualShapeIndices=[-1] * len(origins),
-            linkPositions=[origin[:3, 3].tolist() for origin in origins],
-            linkOrientations=[_quaternion(origin) for origin in origins],
-            linkInertialFramePositions=[p.centre.tolist() if p else [0, 0, 0] for p in carried],
-            linkInertialFrameOrientations=[[0, 0, 0, 1]] * len(origins),
-            linkParentIndices=[*range(count), *(frames[index] for index in fixed)],
-            linkJointTypes=[
-                api.JOINT_PRISMATIC if slides else api.JOINT_REVOLUTE for slides in arm.prismatic
-            ]
-            + [api.JOINT_FIXED] * len(fixed),
-            linkJointAxis=[*arm.axes.tolist(), *[[0, 0, 1]] * len(fixed)],
-            **self.client,
-        )
-        # Bullet renumbers links depth first, but names each after its place in the lists above.
-        given = [int(api.getJointInfo(body, i, **self.client)[12][4:]) for i in range(len(origins))]
-        ids = np.argsort(given).tolist()
-        self.joint_ids = ids[:count]
-        self.link_ids = [ids[(first + fixed).index(index)] for index in range(len(parts))]
-        for link, index in zip(parts, self.link_ids, strict=True):
-            if link.body < 2:  # these stand on the table
-                api.setCollisionFilterPair(body, self.table, index, -1, 0, **self.client)
-        return body
+    def current_state(self) -> States:
+        return States(np.array([self._joints]), self._poses[None].copy())
 
     def reset(self, state: States) -> None:
-        """Forget all that happened, and stand everything still at one state."""
-        self.api.restoreState(self._untouched, **self.client)
-        self.place_arm(state.joints[0])
-        self.place_objects(state.planar[0])
+        """Forget all that happened. Objects that do not stand on the table start to fall."""
+        poses = state.object_poses[0, : len(self.objects)]
+        places, (low, high) = poses[:, :2, 3], self.rig.table
+        loose = ~is_upright(poses) | ((places < low) | (places > high)).any(1)
+        still = (0.0,) * len(self.joint_ids)
+        self._begin(state.copy(), still, frozenset(np.flatnonzero(loose).tolist()))
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(*self._start, tuple(self._log), self.current_state())
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._begin(snapshot.start, snapshot.joint_speeds, snapshot.loose)
+        for velocities in snapshot.commands:
+            self.drive(np.array(velocities))
+
+    __setstate__ = restore
 
     def place_arm(self, joints: np.ndarray) -> None:
-        for index, position in zip(self.joint_ids, joints.tolist(), strict=True):
-            self.api.resetJointState(self.arm, index, position, 0, **self.client)
+        """For distance queries. A snapshot knows only of `reset` and `drive`."""
+        self._set_joints(joints.tolist(), [0.0] * len(joints))
 
-    def place_objects(self, objects: np.ndarray) -> None:
-        """Absent objects are put far below the table."""
-        api = self.api
-        for k, body in enumerate(self.objects):
-            x, y, yaw = np.nan_to_num(objects[k]).tolist()
-            (cx, cy, cz), cos, sin = self.rig.objects[k].centroid, np.cos(yaw), np.sin(yaw)
-            position = [
-                x + cos * cx - sin * cy,
-                y + sin * cx + cos * cy,
-                -9 - k if np.isnan(objects[k, 0]) else cz,
-            ]
-            turn = [0, 0, np.sin(yaw / 2), np.cos(yaw / 2)]
-            api.resetBasePositionAndOrientation(body, position, turn, **self.client)
-            api.resetBaseVelocity(body, [0, 0, 0], [0, 0, 0], **self.client)
-            asleep = api.ACTIVATION_STATE_ENABLE_SLEEPING | api.ACTIVATION_STATE_SLEEP
-            api.changeDynamics(body, -1, activationState=asleep, **self.client)
+    def place_objects(self, poses: np.ndarray) -> None:
+        """Likewise, at rest at (K, 4, 4) poses. Absent objects are put far away."""
+        self._poses, self._loose = poses.copy(), set[int]()
+        shown = poses[: len(self.objects)].copy()
+        for k in np.flatnonzero(np.isnan(shown[:, 0, 3])).tolist():
+            shown[k] = np.eye(4)
+            shown[k, 0, 3] = 100 + 10 * k
+        turns = Rotation.from_matrix(shown[:, :3, :3]).as_quat().tolist() if self.objects else []
+        self._rests = list(zip(transform(shown, self._centroids).tolist(), turns, strict=True))
+        self._bodies: list[Any] = [None] * len(self.objects)
+        for k in range(len(self.objects)):
+            self._put_to_rest(k)
+
+    def touching(self) -> set[Contact]:
+        """The objects that lie against each other now."""
+        closest = self.client.getClosestPoints
+        return {
+            frozenset((self._names[a, -1], self._names[b, -1]))
+            for a, b in itertools.combinations(self.objects, 2)
+            if closest(a, b, 0)
+        }
 
     def drive(self, velocities: np.ndarray) -> None:
         """Run the motors at (J,) speeds for one period."""
-        self.api.setJointMotorControlArray(
+        client = self.client
+        if len(self._log) >= _LONGEST_LOG and not self._loose:
+            self._begin(self.current_state(), tuple(self._speeds), frozenset())
+        self._log.append(velocities.tolist())
+        client.setJointMotorControlArray(
             self.arm,
             self.joint_ids,
-            self.api.VELOCITY_CONTROL,
-            targetVelocities=velocities.tolist(),
+            client.VELOCITY_CONTROL,
+            targetVelocities=self._log[-1],
             forces=self._forces,
-            **self.client,
         )
-        self.api.stepSimulation(**self.client)
+        self.contacts: frozenset[Contact] = frozenset()
+        if self._loose or not self._step_freely():
+            self._step_in_contact()
 
-    def joints(self) -> np.ndarray:
-        return np.array(
-            [state[0] for state in self.api.getJointStates(self.arm, self.joint_ids, **self.client)]
-        )
+    def _begin(self, state: States, joint_speeds: tuple[float, ...], loose: frozenset[int]) -> None:
+        self.client.restoreState(self._untouched)
+        self._start, self._log = (state, joint_speeds, loose), list[list[float]]()
+        self._set_rate(self._period_s, _FREE_HZ)
+        self._set_joints(state.joints[0].tolist(), list(joint_speeds))
+        self.place_objects(state.object_poses[0])
+        self.contacts = frozenset()
+        for k in sorted(loose):
+            self._loosen(k)
 
-    def arm_is_at_an_object(self) -> bool:
-        return any(
-            self.api.getClosestPoints(self.arm, body, _TOUCH_M, **self.client)
-            for body in self.objects
-        )
+    def _step_freely(self) -> bool:
+        """Take the period in long substeps, or take nothing if the arm may meet an object."""
+        joints, speeds = self._joints, self._speeds
+        self.client.stepSimulation()
+        self._read_joints()
+        woken = self._restore_resting()
+        if not woken:
+            return True
+        # Nothing that the arm touched on its way is farther from it than it has travelled.
+        near_m = _NEAR_M + self._travel_m(joints, self._joints)
+        if not any(self.client.getClosestPoints(self.arm, self.objects[k], near_m) for k in woken):
+            return True
+        self._set_joints(joints, speeds)
+        return False
 
-    def object_bodies(self) -> list[tuple[tuple[float, ...], tuple[float, ...]]]:
-        """Each object's centre of mass and quaternion, as Bullet has them."""
-        return [
-            self.api.getBasePositionAndOrientation(body, **self.client) for body in self.objects
+    def _step_in_contact(self) -> None:
+        client, contacts, pushed = self.client, set[Contact](), False
+        substeps = max(1, round(self._period_s * _CONTACT_HZ))
+        self._set_rate(self._period_s / substeps, _CONTACT_HZ)
+        for _ in range(substeps):
+            client.stepSimulation()
+            for _, a, b, link_a, link_b, _, _, _, _, force, *_ in client.getContactPoints():
+                names = self._names.get((a, link_a)), self._names.get((b, link_b))
+                if force > 0 and names[0] and names[1]:
+                    touched = {self.objects.index(body) for body in (a, b) if body != self.arm}
+                    if len(touched) == 1 or touched & self._loose:
+                        contacts.add(frozenset((names[0], names[1])))
+                        pushed |= len(touched) == 1
+                        for k in sorted(touched - self._loose):
+                            self._loosen(k)
+        self._set_rate(self._period_s, _FREE_HZ)
+        self._read_joints()
+        self._restore_resting()
+        self.contacts = frozenset(contacts)
+        for k in self._loose:
+            centre, turn = client.getBasePositionAndOrientation(self.objects[k])
+            self._poses[k, :3, :3] = rotation = Rotation.from_quat(turn).as_matrix()
+            self._poses[k, :3, 3] = centre - rotation @ self._centroids[k]
+        if self._loose and not pushed and all(map(self._is_still, self._loose)):
+            self.place_objects(self._poses)
+
+    def _restore_resting(self) -> list[int]:
+        """Bullet wakes what the arm merely passes, and a small hull then rocks by itself."""
+        pose_of = self.client.getBasePositionAndOrientation
+        woken = [
+            k
+            for k, body in enumerate(self.objects)
+            if k not in self._loose and pose_of(body) != self._bodies[k]
         ]
+        for k in woken:
+            self._put_to_rest(k)
+        return woken
 
-    def object_poses(self, bodies: list[tuple[tuple[float, ...], tuple[float, ...]]]) -> np.ndarray:
-        """(K, 4, 4) frames of the meshes, whose origins are not at their centres of mass."""
-        frames = np.tile(np.eye(4), (len(bodies), 1, 1))
-        for frame, part, (centre, turn) in zip(frames, self.rig.objects, bodies, strict=False):
-            frame[:3, :3] = np.reshape(self.api.getMatrixFromQuaternion(turn), (3, 3))
-            frame[:3, 3] = centre - frame[:3, :3] @ part.centroid
-        return frames
+    def _put_to_rest(self, k: int) -> None:
+        client, body = self.client, self.objects[k]
+        client.resetBasePositionAndOrientation(body, *self._rests[k])
+        client.resetBaseVelocity(body, [0, 0, 0], [0, 0, 0])
+        asleep = client.ACTIVATION_STATE_ENABLE_SLEEPING | client.ACTIVATION_STATE_SLEEP
+        client.changeDynamics(body, -1, activationState=asleep)
+        self._bodies[k] = client.getBasePositionAndOrientation(body)
+
+    def _loosen(self, k: int) -> None:
+        self._loose.add(k)
+        awake = self.client.ACTIVATION_STATE_DISABLE_SLEEPING
+        self.client.changeDynamics(self.objects[k], -1, activationState=awake)
+
+    def _is_still(self, k: int) -> bool:
+        speed, spin = np.linalg.norm(self.client.getBaseVelocity(self.objects[k]), axis=1)
+        return speed < _STILL_M_PER_S and spin < _STILL_RAD_PER_S
+
+    def _travel_m(self, before: list[float], after: list[float]) -> float:
+        """The farthest that a corner of a link's bounding box has moved."""
+        poses = self.rig.arm.forward_kinematics(np.array([before, after]))
+        moves = (poses[1] - poses[0])[
+            self.rig.part_bodies[: len(self.link_ids)], :3
+        ] @ self._corners
+        return float(np.sqrt((moves**2).sum(1).max()))
+
+    @cached_property
+    def _corners(self) -> np.ndarray:
+        """(links, 4, 8) homogeneous."""
+        boxes = [list(itertools.product(*link.bounds.T, [1])) for link in self.rig.links]
+        return np.array(boxes, float).mT
+
+    def _set_rate(self, step_s: float, substep_hz: float) -> None:
+        substeps = max(1, round(step_s * substep_hz))
+        self.client.setPhysicsEngineParameter(fixedTimeStep=step_s, numSubSteps=substeps)
+
+    def _set_joints(self, joints: list[float], speeds: list[float]) -> None:
+        self._joints, self._speeds, reset = joints, speeds, self.client.resetJointState
+        for index, position, speed in zip(self.joint_ids, joints, speeds, strict=True):
+            reset(self.arm, index, position, speed)
+
+    def _read_joints(self) -> None:
+        """Bullet's joints have no limits, so one that a contact or its own momentum took past
+        its end stop is put back there."""
+        states = self.client.getJointStates(self.arm, self.joint_ids)
+        self._joints, self._speeds = [each[0] for each in states], [each[1] for each in states]
+        for j, (low, high) in enumerate(self._limits):
+            if not low <= self._joints[j] <= high:
+                self._joints[j], self._speeds[j] = min(max(self._joints[j], low), high), 0.0
+                self.client.resetJointState(self.arm, self.joint_ids[j], self._joints[j], 0)
