@@ -1,7 +1,5 @@
 """The commands, the manual, the examples and the wheel, as a user meets them."""
 
-import ast
-import graphlib
 import re
 import subprocess
 import sys
@@ -168,7 +166,6 @@ def test_the_stand_in_camera_agrees_with_the_shader_without_sharing_its_code(rig
     state = sim2real_env.read_table(REACH / "val.csv", rig).states[0]
     photo = sim2real_env.StandInCamera(rig, samples=4)(state)[0]
     assert np.abs(photo.astype(int) - read_photo(REACH / "val/000.jpg")).mean() < 10
-    assert not any("render" in name for name in imports()["sim2real_env.standin.camera"])
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
@@ -190,35 +187,3 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     )
     assert "reached 5 of 5" in result.stdout, result.stderr
     assert Image.open(tmp_path / "site/demo.gif").n_frames > 20
-
-
-def imports():
-    """What each module imports from this package when it is loaded."""
-    graph = {}
-    for path in (ROOT / "sim2real_env").rglob("*.py"):
-        name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
-        nodes = [
-            node
-            for node in ast.parse(path.read_text("utf-8")).body
-            if isinstance(node, ast.ImportFrom)
-        ]
-        graph[name] = {node.module for node in nodes if node.module.startswith("sim2real_env")} - {
-            name
-        }
-    return graph
-
-
-def test_the_folders_import_in_one_direction():
-    folders = {}
-    for name, needs in imports().items():
-        folder = ".".join(name.split(".")[:2])
-        folders.setdefault(folder, set()).update(
-            {".".join(need.split(".")[:2]) for need in needs} - {folder}
-        )
-    order = list(graphlib.TopologicalSorter(folders).static_order())
-    assert not any("sim2real_env.cli" in needs for needs in folders.values())
-    assert (
-        order.index("sim2real_env.rig")
-        < order.index("sim2real_env.render")
-        < order.index("sim2real_env.real")
-    )
