@@ -96,6 +96,7 @@ def test_another_aspect_is_padded_as_photos_are(rig):
 
 def test_normals_face_the_camera_and_an_absent_object_is_not_drawn(rig):
     renderer, state = Renderer(rig), random_states(rig, 1)
+    assert 11 in renderer.labels(state)
     state.object_poses[0, 2] = np.nan
     labels = renderer.labels(state)[0]
     assert 11 not in labels
@@ -156,13 +157,17 @@ def test_labels_cover_the_data_sets_masks(data, name, least):
     assert ((drawn & masks).sum((1, 2)) / (drawn | masks).sum((1, 2))).mean() > least
 
 
-def test_keeping_still_parts_changes_no_pixel(translator):
+def test_keeping_still_parts_changes_no_pixel(translator, monkeypatch):
+    copied, copy_from = [], gl.Target.copy_from
+    monkeypatch.setattr(context, "is_software", lambda: True)  # a GPU keeps no copies
+    monkeypatch.setattr(gl.Target, "copy_from", lambda a, b: copied.append(a) or copy_from(a, b))
     states = random_states(translator.rig, 9)
     poses = states.object_poses
     poses[1:4], poses[5:] = poses[0], poses[4]
     used = translator.camera((128, 128))
     for row in [*range(9), 0]:
         np.testing.assert_array_equal(used(states[row]), translator.camera((128, 128))(states[row]))
+    assert len(copied) >= 10  # of the scene and of the shadow map, where the objects stood still
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses EGL")

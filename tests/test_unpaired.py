@@ -12,10 +12,12 @@ from harness.cells import POSE, REACH
 from sim2real_env import Sim2RealError, Unpaired, fit
 from sim2real_env.baselines import unpaired
 from sim2real_env.baselines.losses import hinge_gan, patch_nce
+from sim2real_env.baselines.methods import METHODS
 from sim2real_env.baselines.networks import InstanceNorm
 from sim2real_env.baselines.vgg import Vgg
 from sim2real_env.photos import read_photo
 from sim2real_env.render import context
+from sim2real_env.training import seeded
 
 ABLATIONS = ("none", "no-consistency", "no-texture", "raster-texture")
 
@@ -46,6 +48,19 @@ def test_an_unpaired_translator_works_wherever_a_translator_does(
         np.testing.assert_array_equal(fitted.translate(scene), image)
     if name in ("cut", "casnet"):
         assert sim2real_env.train(fitted.rig, fitted, "pose", steps=1).task == "pose"
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_step_trains_every_layer_of_the_generators_and_critics(name, small_vgg):
+    rng, settings = np.random.default_rng(0), Unpaired(name, 4, 64, backbone=str(small_vgg))
+    sources, photos = rng.random((2, 2, 64, 64, 3), np.float32)
+    sources[..., 2] = sources[..., 2].round()
+    job = seeded(0, lambda: METHODS[name](settings, 2, sources, np.uint8(255 * photos)))
+    layers = {key: value for key, value in job.model.named_parameters() if value.ndim > 1}
+    before = {key: value.detach().clone() for key, value in layers.items()}
+    job.step(0.0, rng)
+    assert len(layers) > 20
+    assert [key for key, value in layers.items() if torch.equal(value, before[key])] == []
 
 
 def test_instance_norm_has_the_right_gradient_for_one_channels_last_image():
