@@ -1,4 +1,8 @@
-"""A pretrained VGG, from the Hugging Face hub or a folder, for the losses that need one."""
+"""A pretrained VGG, from the Hugging Face hub or a folder, for the losses that need one.
+
+timm and lpips would load it for us, but both import torchvision, which works only beside the very
+build of torch that it was compiled for. PyPI's fails to import beside a CPU-only torch.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -163,7 +163,7 @@ class Renderer:
             raise Sim2RealError(
                 f"A picture of {width}×{height} is too large to draw: the limit is "
                 f"{MAX_PIXELS // 10**6} megapixels, and {min(longest, MAX_SIDE)} pixels a side. "
-                "Scale the camera's size and matrix down."
+                "Draw a smaller one."
             )
 
     @cached_property

@@ -2,6 +2,14 @@
 
 Exports from CAD have slivers, touching bodies and mixed windings, on which simplifiers that keep a
 mesh manifold stall. This one ignores topology and winding, and collapses many edges a round.
+
+That is why it is not a library's. For the same error on each link, `benchmarks.decimation` counts
+these triangles in all:
+
+    Robot    This one   meshoptimizer 0.2.30a0   fast-simplification 0.2
+    xArm7       3,395                    5,784                     6,090
+    UR5         2,438                    3,766                    26,958
+    SO-101      8,068                    9,884                   129,746
 """
 
 import numpy as np
