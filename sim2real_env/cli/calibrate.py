@@ -13,6 +13,7 @@ app = Typer(
 )
 
 Out = Annotated[Path | None, Option(help="The rig to write. By default RIG is changed in place.")]
+CameraName = Annotated[str | None, Option(help="Which of the rig's cameras. By default its first.")]
 _PATTERN = "A chessboard's inner corners or a ChArUco board's squares, such as 9x6."
 Marker = Annotated[float | None, Option(help="A ChArUco marker's side in metres.")]
 Dictionary = Annotated[str, Option(help="A ChArUco board's marker dictionary.")]
@@ -28,12 +29,17 @@ def intrinsics(
     square: Annotated[float, Option(help="A square's side in metres.")] = 0.025,
     marker: Marker = None,
     dictionary: Dictionary = "DICT_6X6_250",
+    camera: CameraName = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
     """The image size, camera matrix and lens distortion."""
     pattern = None if board is None else sim2real_env.Board.parse(board, square, marker, dictionary)
-    _say(sim2real_env.calibrate_intrinsics(rig, source, pattern, out, overwrite=overwrite))
+    _say(
+        sim2real_env.calibrate_intrinsics(
+            rig, source, pattern, out, camera=camera, overwrite=overwrite
+        )
+    )
 
 
 @app.command()
@@ -48,12 +54,17 @@ def board(
     yaw_deg: Annotated[float, Option(help="From the base's x axis to the pattern's rows.")] = 0.0,
     marker: Marker = None,
     dictionary: Dictionary = "DICT_6X6_250",
+    camera: CameraName = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
     """The camera's pose, from a board at a measured place."""
     pattern = sim2real_env.Board.parse(board, square, marker, dictionary)
-    _say(sim2real_env.calibrate_board(rig, photo, pattern, at, yaw_deg, out, overwrite=overwrite))
+    _say(
+        sim2real_env.calibrate_board(
+            rig, photo, pattern, at, yaw_deg, out, camera=camera, overwrite=overwrite
+        )
+    )
 
 
 @app.command()
@@ -64,11 +75,16 @@ def pose(
     masks: Annotated[
         Path | None, Option(help="A folder of the arm's masks, named as the photos.")
     ] = None,
+    camera: CameraName = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
     """The camera's pose, with no marker, from photos of the arm. The rig's pose is the start."""
-    _say(sim2real_env.calibrate_pose(rig, photos, states, out, masks=masks, overwrite=overwrite))
+    _say(
+        sim2real_env.calibrate_pose(
+            rig, photos, states, out, masks=masks, camera=camera, overwrite=overwrite
+        )
+    )
 
 
 def _say(result: Any) -> None:

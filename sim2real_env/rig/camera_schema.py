@@ -98,7 +98,7 @@ class PoseSpec(Section):
 class CameraSpec(Section):
     size: tuple[Annotated[int, Field(ge=16)], Annotated[int, Field(ge=16)]]
     matrix: tuple[Row3, Row3, Row3]
-    distortion: list[float] = Field([])
+    distortion: list[float] = Field(default=[])
     pose: tuple[Row4, Row4, Row4, Row4]  # camera-to-base, or camera-to-link with a mount
     mount: str | None = None
 

@@ -91,7 +91,7 @@ class ShapeSpec(Section):
 
 class ToolSpec(ShapeSpec):
     urdf: str | None = None
-    fixed_joints: dict[str, float] = Field({})
+    fixed_joints: dict[str, float] = Field(default={})
     xyz: tuple[Metres, Metres, Metres] = (0, 0, 0)
     tip: tuple[Metres, Metres, Metres] | None = None
 
@@ -121,7 +121,7 @@ class RobotSpec(Section):
     urdf: str | None = None
     flange: str | None = None
     tip: Annotated[tuple[Metres, Metres, Metres], AfterValidator(_has_a_direction)] | None = None
-    fixed_joints: dict[str, float] = Field({})
+    fixed_joints: dict[str, float] = Field(default={})
     home_deg: list[float] | None = None
     joint_range_deg: list[Annotated[tuple[float, float], AfterValidator(_in_order)]] | None = None
     tool: ToolSpec | None = None
@@ -157,11 +157,11 @@ class RigSpec(Section):
     version: int = RIG_VERSION
     robot: RobotSpec = RobotSpec()
     camera: CameraSpec | None = None
-    cameras: dict[str, CameraSpec] = Field({})
-    other_cameras: dict[str, CameraSpec] = Field({})
+    cameras: dict[str, CameraSpec] = Field(default={})
+    other_cameras: dict[str, CameraSpec] = Field(default={})
     table: TableSpec = TableSpec()
     walls: list[Rectangle] = Field([], max_length=64)
-    objects: dict[str, ObjectSpec] = Field({})
+    objects: dict[str, ObjectSpec] = Field(default={})
     object_area: AreaSpec = AreaSpec()
     hover_height: Length | None = None
 

@@ -11,7 +11,7 @@ robot:
   # Remove this if the arm stays parked while you photograph objects.
   joint_range_deg:
 $ranges
-  # Anything on the flange, as a mesh, a box or a gripper's URDF:
+  # Anything on the flange, as a mesh, a box, a cylinder, a sphere or a gripper's URDF:
   # tool: {mesh: meshes/gripper.stl, xyz: [0, 0, 0], rpy_deg: [0, 0, 0]}
 
 camera:
@@ -36,6 +36,8 @@ table:
 objects:
   # can: {mesh: meshes/can.stl}
   # cube: {box: $cube, colour: red}
+  # tin: {cylinder: {diameter: 0.066, height: 0.1}}
+  # ball: {sphere: {diameter: 0.04}, count: 2}
 
 # Where objects may stand.
 object_area:

@@ -13,7 +13,6 @@ from sim2real_env.files import PathLike
 from sim2real_env.fitting.calibration.result import Calibration, Destination
 from sim2real_env.photos import read_photo
 from sim2real_env.render import Renderer
-from sim2real_env.rig import load_rig
 from sim2real_env.rig.camera import pose_distance, resize
 from sim2real_env.rig.states import transform, upright_poses
 
@@ -111,17 +110,20 @@ def calibrate_board(
     yaw_deg: float = 0.0,
     out: PathLike | None = None,
     *,
+    camera: str | None = None,
     overwrite: bool = False,
 ) -> Calibration:
     """The camera's pose, from a board lying face up with its rows `yaw_deg` from the base's x axis.
 
-    A chessboard looks the same after a half turn, so the rig's rough pose picks the side.
+    A chessboard looks the same after a half turn, so the rig's rough pose picks the side. For a
+    camera on the arm, take the photo with the arm at home.
     """
-    destination, cell = Destination(rig, out, overwrite), load_rig(rig)
-    camera = cell.camera
+    destination = Destination(rig, out, overwrite, camera)
+    cell = destination.rig()
+    rough = cell.camera
     if np.abs(centre_m).max() > 5:
         raise Sim2RealError(f"The board's centre {list(centre_m)} is too far for metres.")
-    image = camera.prepare(read_photo(photo), camera.size, str(photo))
+    image = rough.prepare(read_photo(photo), rough.size, str(photo))
     corners = board.find(image)
     if corners is None:
         raise Sim2RealError(f"No {board.columns}x{board.rows} board was found in {photo}.")
@@ -132,18 +134,18 @@ def calibrate_board(
             [1, -1, -1, 1]
         )
         placed[2, 3] = centre_m[2]
-        _, spin, shift = cv2.solvePnP(*corners, camera.matrix, camera.distortion)
+        _, spin, shift = cv2.solvePnP(*corners, rough.matrix, rough.distortion)
         seen = np.vstack([np.hstack([cv2.Rodrigues(spin)[0], shift]), [0, 0, 0, 1]])
         pose = placed @ np.linalg.inv(seen)
         options.append(
-            (pose_distance(pose, camera.camera_to_base)[1], pose, transform(placed, corners[0]))
+            (pose_distance(pose, rough.camera_to_base)[1], pose, transform(placed, corners[0]))
         )
     angle, pose, points = min(options, key=lambda option: option[0])
-    fitted = replace(camera, camera_to_base=pose)
+    fitted = replace(rough, camera_to_base=pose, mount=None)
     pixels = fitted.project(points)[:, :2]
     error = float(np.sqrt(((pixels - corners[1]) ** 2).sum(1).mean()))
     fault = None
-    if error > MAX_ERROR * camera.size[0]:
+    if error > MAX_ERROR * rough.size[0]:
         fault = f"corners miss by {error:.1f} px. Is the lens calibrated, and the board flat?"
     elif len(options) > 1 and angle > np.pi / len(options) * 0.7:
         fault = "the rig's rough pose is too far off to tell which way round the board lies."

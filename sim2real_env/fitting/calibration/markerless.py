@@ -19,7 +19,7 @@ from sim2real_env.fitting.calibration.result import Calibration, Destination
 from sim2real_env.perception.photometric import PhotometricObjective, solve
 from sim2real_env.photos import Photos, contact_sheet, list_photos, read_photo
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Camera, Rig, States, load_rig, read_table
+from sim2real_env.rig import Camera, Rig, States, read_table
 from sim2real_env.rig.camera import pose_distance, resize
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.table import photo_stem
@@ -44,13 +44,15 @@ def calibrate_pose(
     out: PathLike | None = None,
     *,
     masks: PathLike | None = None,
+    camera: str | None = None,
     overwrite: bool = False,
 ) -> Calibration:
     """Start from the rig's pose, which should be within about 10 cm and 10°.
 
     The error is how far each photo alone would shift the arm from where all together put it.
     """
-    destination, cell = Destination(rig, out, overwrite), load_rig(rig)
+    destination = Destination(rig, out, overwrite, camera)
+    cell = destination.rig(fixed_camera=True)
     table, size = read_table(states, cell), cell.camera.size_of_at_most(_PIXELS)
     names, images = Photos.open(photos).load(cell.camera, size, _MOST_PHOTOS)
     known = table.states[table.rows_for(names)]
