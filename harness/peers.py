@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from harness.cells import REACH, random_states
 from sim2real_env import Renderer, load_rig
-from sim2real_env.sim.bullet import bullet
+from sim2real_env.sim.bullet import connect
 
 
 class Pyrender:
@@ -54,23 +54,22 @@ class BulletCamera:
     """`getCameraImage` in DIRECT mode, with default flags."""
 
     def __init__(self, rig, size, folder):
-        self._api, self._size = bullet(), size
-        self._client = {"physicsClientId": self._api.connect(self._api.DIRECT)}
+        self._client, self._size = connect(), size
         self._bodies = []
         for index, part in enumerate(rig.parts):
             path = str(folder / f"{len(rig.parts)}-{index}.obj")
             trimesh.Trimesh(part.mesh.vertices, part.mesh.faces).export(path)
-            shape = self._api.createVisualShape(self._api.GEOM_MESH, fileName=path, **self._client)
-            self._bodies.append(self._api.createMultiBody(0, -1, shape, **self._client))
+            shape = self._client.createVisualShape(self._client.GEOM_MESH, fileName=path)
+            self._bodies.append(self._client.createMultiBody(0, -1, shape))
         camera = rig.camera.resized(rig.camera.size_within(size))
         self._view = np.linalg.inv(camera.camera_to_base @ np.diag([1, -1, -1, 1])).T.ravel()
         field_deg = np.degrees(2 * np.arctan(size[1] / 2 / camera.focal_px))
-        self._lens = self._api.computeProjectionMatrixFOV(field_deg, size[0] / size[1], 0.05, 10)
+        self._lens = self._client.computeProjectionMatrixFOV(field_deg, size[0] / size[1], 0.05, 10)
 
     def place(self, poses):
         for body, pose in zip(self._bodies, poses, strict=True):
             turn = Rotation.from_matrix(pose[:3, :3]).as_quat()
-            self._api.resetBasePositionAndOrientation(body, pose[:3, 3], turn, **self._client)
+            self._client.resetBasePositionAndOrientation(body, pose[:3, 3], turn)
 
     def __call__(self):
-        return self._api.getCameraImage(*self._size, self._view, self._lens, **self._client)
+        return self._client.getCameraImage(*self._size, self._view, self._lens)

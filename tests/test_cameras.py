@@ -5,10 +5,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import sim2real_env
 from harness.cells import REACH, random_states
 from sim2real_env import Renderer, Sim2RealError, StandInCamera
+from sim2real_env.cli import app
 from sim2real_env.photos import read_photo
 from sim2real_env.render import Painter
 from sim2real_env.rig.camera import Mount
@@ -141,3 +143,34 @@ def test_stand_in_photos_are_taken_through_the_camera_that_is_named(cell, tmp_pa
     with pytest.raises(Sim2RealError, match="cameras are camera, wrist, not 'top'"):
         sim2real_env.photograph(cell, tmp_path / "top", 1, camera="top")
     assert not (tmp_path / "top").exists()
+
+
+def test_the_commands_take_a_camera_from_the_rig_file(write_rig, tmp_path, monkeypatch):
+    path = write_rig(
+        f"""objects: {{box: {BOX}}}
+cameras:
+  front: {{size: [80, 60], matrix: [[75, 0, 40], [0, 75, 30], [0, 0, 1]],
+    pose: {{position: [1.1, 0.3, 0.7], looking_at: [0.35, 0, 0.2]}}}}
+  wrist:
+    size: [64, 48]
+    matrix: [[50, 0, 32], [0, 50, 24], [0, 0, 1]]
+    mount: link7
+    pose: {{position: [0.07, 0, 0], looking_at: [0.06, 0, 0.3]}}
+""",
+        camera="",
+    )
+    monkeypatch.setattr("sim2real_env.standin.camera._PAINT_EDGE_M", 1)  # coarse paint is quick
+    monkeypatch.chdir(tmp_path)
+    for command in (
+        "standin --count 1 --out shots",
+        "render --labels --states shots.csv --out drawn",
+    ):
+        result = CliRunner().invoke(app, [*command.split(), str(path), "--camera", "wrist"])
+        assert result.exit_code == 0, result.output
+    rig = sim2real_env.load_rig(path)
+    expected = Renderer(rig.through("wrist")).labels(
+        sim2real_env.read_table("shots.csv", rig).states
+    )
+    assert expected.any()
+    np.testing.assert_array_equal(read_photo("drawn/000.png")[..., 0], expected[0])
+    assert read_photo("shots/000.jpg").shape == (48, 64, 3)

@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import trimesh
+
+from sim2real_env.photos import read_photo
 
 
 def figures(name, work, *options):
@@ -33,4 +36,10 @@ def test_viewpoint(tmp_path):
 
 
 def test_dents(tmp_path, small_vgg):
+    """A random backbone classifies by chance, so the frames that it is trained on are judged."""
     assert len(figures("dents", tmp_path, "--backbone", small_vgg)) == 6
+    _, plain, _, ours = np.split(read_photo(tmp_path / "dents.jpg").astype(int), 4)
+    cans, learned_red = plain[..., 1] < 45, ours[..., 0] - ours[..., 1] > 38
+    assert 0.05 < cans.mean() < 0.2
+    assert learned_red[cans].mean() > 0.8
+    assert learned_red[~cans].mean() < 0.05
