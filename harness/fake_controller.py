@@ -4,18 +4,21 @@ It shows what the SDK sends. It says nothing of how real firmware behaves.
 """
 
 import contextlib
+import os
 import socket
 import struct
+import tempfile
 import threading
 import time
 from unittest import mock
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sim2real_env.sim.world import World
 
 VERSION, ENABLE, SET_STATE, GET_STATE, GET_ERROR, CLEAR_ERROR, SET_MODE = 1, 11, 12, 13, 15, 16, 19
-MOVE, HOME, JOINTS = 23, 25, 42
+MOVE, HOME, POSE, JOINTS, KINEMATICS = 23, 25, 41, 42, 44
 TOOL_SPEED, JOINT_SPEED, REDUCED, BOX, GET_REDUCED, FENCED = 47, 48, 50, 52, 53, 59
 PERIOD_S = 0.02
 
@@ -34,11 +37,30 @@ def sdk_ports(control, report):
         yield
 
 
+def offset(x_mm=0, y_mm=0, z_mm=0, roll=0, pitch=0, yaw=0):
+    """(4, 4) in metres, from the six numbers that UFACTORY Studio takes."""
+    pose = np.eye(4)
+    pose[:3, :3] = Rotation.from_euler("xyz", [roll, pitch, yaw]).as_matrix()
+    pose[:3, 3] = np.array([x_mm, y_mm, z_mm]) / 1000
+    return pose
+
+
 class FakeController(contextlib.ExitStack):
+    """Its arm is `rig`'s without a tool. `joints` are measured, and `sag` beyond the commanded.
+
+    Its tool pose is `world_offset @ flange @ tcp_offset`, and that is what its fence acts on.
+    """
+
     address = "127.0.0.1"
 
-    def __init__(self, rig, joints=None):
+    def __init__(self, rig, joints=None, device_type=None):
         super().__init__()
+        self._arm, self._device_type = rig.arm, device_type or len(rig.arm)
+        self.tcp_offset, self.world_offset, self.sag = offset(), offset(), 0.0
+        self.coasting = 0.0  # rad/s at which the joints keep turning after a stop
+        # The driver keeps a note and a lock for each arm, which must not be the user's own.
+        state_home = self.enter_context(tempfile.TemporaryDirectory())
+        self.enter_context(mock.patch.dict(os.environ, XDG_STATE_HOME=state_home))
         self._world = World(rig, objects=False, period_s=PERIOD_S)
         self._lock, self._done = threading.RLock(), threading.Event()
         self.place(rig.home if joints is None else joints)
@@ -69,6 +91,13 @@ class FakeController(contextlib.ExitStack):
         with self._lock:
             self.error, self.state, self._goal = error, 4, None
 
+    def tool_pose(self, joints):
+        return self.world_offset @ self._arm.forward_kinematics(joints)[-1] @ self.tcp_offset
+
+    def fence_m(self):
+        """(2, 3) lowest and highest corner."""
+        return np.frombuffer(self.settings[BOX], "<i4").reshape(3, 2).T[::-1] / 1000
+
     def stands_still(self, seconds=0.25):
         before = self.joints
         time.sleep(seconds)
@@ -84,6 +113,12 @@ class FakeController(contextlib.ExitStack):
                     self.joints = self._world.joints()
                     if np.abs(self._goal - self.joints).max() < 1e-4:
                         self._goal, self.state = None, 2
+                    tool, (low, high) = self.tool_pose(self.joints)[:3, 3], self.fence_m()
+                    if self.settings[FENCED] == b"\1" and ((tool < low) | (tool > high)).any():
+                        self.fail(35)
+                elif self.state == 4 and self.coasting:
+                    self.joints = self.joints + self.coasting * PERIOD_S
+                    self.sag = self.sag + self.coasting * PERIOD_S
 
     def _accept(self, server, serve):
         def guarded(connection):
@@ -100,10 +135,12 @@ class FakeController(contextlib.ExitStack):
     def _report(self, connection):
         while not self._done.wait(PERIOD_S):
             head = struct.pack(">IBH", 87, self.state | self.mode << 4, 0)
-            connection.sendall(head + self._angles() + bytes(52))
+            connection.sendall(head + _angles(self.joints) + bytes(52))
 
-    def _angles(self):
-        return struct.pack("<7f", *np.pad(self.joints, (0, 7 - len(self.joints))))
+    def _pose(self, joints):
+        pose = self.tool_pose(joints)
+        turn = Rotation.from_matrix(pose[:3, :3]).as_euler("xyz")
+        return struct.pack("<6f", *1000 * pose[:3, 3], *turn)
 
     def _answer(self, connection):
         stream = connection.makefile("rb")
@@ -122,11 +159,16 @@ class FakeController(contextlib.ExitStack):
 
     def _obey(self, register, body):
         count, settings = len(self.joints), self.settings
+        commanded = self.joints - self.sag
+        if register == KINEMATICS:
+            return self._pose(np.array(struct.unpack("<7f", body)[:count]))
+        if register == POSE:
+            return self._pose(commanded)
         if register == MOVE:
             *goal, speed, _, _ = struct.unpack("<10f", body)
             self.moves.append((time.monotonic(), self.joints, np.array(goal[:count]), speed))
             if self.state in (1, 2) and self.mode == 6:
-                self._goal, self._speed, self.state = np.array(goal[:count]), speed, 1
+                self._goal, self._speed, self.state = np.array(goal[:count]) + self.sag, speed, 1
         elif register == SET_STATE and not self.error:
             self.state, self._goal = body[0] or 2, None
         elif register == SET_MODE:
@@ -138,10 +180,14 @@ class FakeController(contextlib.ExitStack):
         box = struct.pack(">6h", *struct.unpack("<6i", settings[BOX]))
         limits = settings[REDUCED] + box + settings[TOOL_SPEED] + settings[JOINT_SPEED]
         return {
-            VERSION: f"{count},{count},XS1305,AC1304,v2.5.0".encode().ljust(40, b"\0"),
+            VERSION: f"{count},{self._device_type},XS1305,AC1304,v2.5.0".encode().ljust(40, b"\0"),
             GET_STATE: bytes([self.state]),
             GET_ERROR: bytes([self.error, 0]),
-            JOINTS: self._angles(),
+            JOINTS: _angles(self.joints if body else commanded),
             GET_REDUCED: limits + bytes(56) + settings[FENCED] + b"\0",
             MOVE: bytes(2),
         }.get(register, b"")
+
+
+def _angles(joints):
+    return struct.pack("<7f", *np.pad(joints, (0, 7 - len(joints))))

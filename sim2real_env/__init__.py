@@ -27,6 +27,7 @@ _HOMES = {
     "envs.sb3": ("make_sb3_vec",),
     "standin": ("StandInCamera", "photograph"),
     "real": ("RealCellEnv", "capture", "deploy", "doctor", "overlay"),
+    "real.drivers": ("ArmFault", "Driver"),
     "fitting.calibration": ("Board", "calibrate_board", "calibrate_intrinsics", "calibrate_pose"),
     "rig.editing": ("init_rig",),
     "report": ("write_report",),

@@ -20,7 +20,7 @@ from harness.fake_controller import FakeController
 from sim2real_env import Sim2RealError, capture, deploy, read_table
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.real.feed import Feed, redacted
-from sim2real_env.real.monitors import Landmarks
+from sim2real_env.real.landmarks import Landmarks
 from tests.test_guard import assert_safe
 
 LAYOUT = np.array(
@@ -177,35 +177,6 @@ def test_a_signal_stops_the_arm(rig, translator, controller, tmp_path, number):
     assert len(controller.moves) >= 3
     assert controller.state == 4
     assert far_from_goal(rig, controller) > 0.08
-
-
-def test_an_arm_that_hides_its_target_carries_on(rig, reacher, translator):
-    from sim2real_env.real.feed import Frame
-    from sim2real_env.real.monitors import PerceptionMonitor
-
-    objects = np.full((1, 5, 3), np.nan)
-    objects[0, 1] = 0.34, -0.1, 0
-    towards_camera = rig.camera.position - [0.34, -0.1, 0.02]
-    hiding = rig.arm.inverse_kinematics(
-        np.array([0.34, -0.1, -0.05]) + 0.38 * towards_camera, rig.home
-    )
-    monitor = PerceptionMonitor(reacher, rig)
-
-    def objection(joints, placed):
-        monitor.see(
-            Frame(
-                translator.camera()(rig.states(joints[None], placed))[0],
-                now := time.monotonic(),
-                now,
-            )
-        )
-        return monitor.objection(joints, 1)
-
-    assert [objection(rig.home, objects) is None for _ in range(3)] == [False, False, True]
-    assert objection(hiding, objects) is None
-    assert not monitor._sure[1]
-    assert "absent" in objection(rig.home, objects * np.nan)
-    assert "absent" in objection(hiding, objects * np.nan)
 
 
 def test_stand_in_photos_are_not_taken_for_a_moved_camera_and_a_nudge_is(reacher, translator):

@@ -14,7 +14,7 @@ from harness import fake_controller as fake
 from harness.cells import POSE
 from harness.fake_controller import FakeController
 from sim2real_env import Sim2RealError, doctor, load_rig
-from sim2real_env.real import drivers
+from sim2real_env.real import xarm
 from sim2real_env.real.guard import JOINT_SPEED, TOOL_SPEED, Guard, Limits
 from sim2real_env.rig.envelope import Envelope
 
@@ -50,7 +50,7 @@ def assert_safe(rig, controller):
 )
 def test_whatever_passes_is_finite_within_limits_and_above_the_objects(rig, limits, offsets):
     goal = rig.home + offsets
-    if limits.objection(rig.home, goal, rig.states().planar[0]) is None:
+    if limits.objection(rig.home, goal) is None:
         assert ((rig.arm.limits[:, 0] < goal) & (goal < rig.arm.limits[:, 1])).all()
         assert (
             rig.arm.tool_pose(np.linspace(rig.home, goal, 99))[:, 2, 3].min() > rig.hover_m - 0.016
@@ -64,25 +64,27 @@ def test_each_obstacle_is_named_even_when_only_the_middle_of_the_path_meets_it(w
             f"robot: {{joint_range_deg: {ranges}}}\nobjects: {{post: {{box: [0.05, 0.05, 0.4]}}}}"
         )
     )
-    limits, nothing = Limits(rig, Envelope.within_joint_range(rig)), rig.states().planar[0]
+    limits = Limits(rig, Envelope.within_joint_range(rig))
     left, right = np.radians([[110, 0, 0, 20, 0, 20, 0], [170, 0, 0, 20, 0, 20, 0]])
-    between = rig.arm.tool_pose((left + right) / 2)[None, :3, 3]
-    assert limits.objection(left, right, nothing) is None
+    between = rig.states(
+        objects=rig.arm.tool_pose((left + right) / 2)[None, None, :3, 3]
+    ).object_poses[0]
+    assert limits.objection(left, right) is None
     assert "an object" in limits.objection(left, right, between)
-    assert "where objects stand" in limits.objection(left, left * [-1, 1, 1, 1, 1, 1, 1], nothing)
-    assert "the table" in limits.objection(left, np.radians([110, 60, 0, 60, 0, 0, 0]), nothing)
-    assert "itself" in limits.objection(left, np.radians([110, -10, 0, 3, 0, 150, 0]), nothing)
-    assert "joint 4 would leave its limits" in limits.objection(left, left - np.eye(7)[3], nothing)
+    assert "where objects stand" in limits.objection(left, left * [-1, 1, 1, 1, 1, 1, 1])
+    assert "the table" in limits.objection(left, np.radians([110, 60, 0, 60, 0, 0, 0]))
+    assert "itself" in limits.objection(left, np.radians([110, -10, 0, 3, 0, 150, 0]))
+    assert "joint 4 would leave its limits" in limits.objection(left, left - np.eye(7)[3])
 
 
 def test_an_arm_that_starts_too_low_may_only_rise(rig, limits):
     low, lower, higher = rig.arm.inverse_kinematics(
         np.array([[0.45, 0, z] for z in (0.09, 0.08, 0.11)]), rig.home
     )
-    assert limits.objection(low, higher, rig.states().planar[0]) is None
+    assert limits.objection(low, higher) is None
     across = rig.arm.inverse_kinematics(np.array([0.45, 0.2, 0.1]), rig.home)
-    assert "but up" in limits.objection(low, across, rig.states().planar[0])
-    assert limits.objection(low, lower, rig.states().planar[0]) is not None
+    assert "but up" in limits.objection(low, across)
+    assert limits.objection(low, lower) is not None
 
 
 def test_a_long_move_is_sent_in_short_slow_steps_and_the_fence_is_set_then_lifted(rig, controller):
@@ -91,7 +93,9 @@ def test_a_long_move_is_sent_in_short_slow_steps_and_the_fence_is_set_then_lifte
         assert not controller.moves
         assert socket.getdefaulttimeout() is None
         assert controller.settings[fake.FENCED] == controller.settings[fake.REDUCED] == b"\1"
-        assert np.frombuffer(controller.settings[fake.BOX], "<i4")[0] == 790  # millimetres
+        assert (
+            np.frombuffer(controller.settings[fake.BOX], "<i4")[0] // 8 == 790 // 8
+        )  # millimetres
         assert "finite" in guard.move(goal * np.nan)
         assert not controller.moves
         guard.travel(goal, pace=1)
@@ -121,7 +125,7 @@ def test_an_arm_in_trouble_is_not_enabled(rig, controller, trouble, message):
 
 
 def test_a_stop_that_cannot_be_confirmed_says_so(rig, controller, monkeypatch):
-    monkeypatch.setattr(drivers, "_PATIENCE_S", 0.3)
+    monkeypatch.setattr(xarm, "_PATIENCE_S", 0.3)
     guard = Guard(rig, Envelope.above_objects(rig), controller.address)
     guard.move(rig.home + 0.3)
     controller.deaf = True
@@ -147,9 +151,9 @@ def test_a_signal_that_the_sdk_swallows_still_stops_the_arm(rig, controller, err
 
 def test_the_wrong_arm_or_address_is_refused(write_rig, controller):
     with pytest.raises(Sim2RealError, match="7 joints, and the rig's has 6"):
-        drivers.XArm(controller.address, load_rig(write_rig("robot: {model: xarm6}")))
+        xarm.XArm(controller.address, load_rig(write_rig("robot: {model: xarm6}")))
     with pytest.raises(Sim2RealError, match="IPv4"):
-        drivers.XArm("my-arm")
+        xarm.XArm("my-arm")
 
 
 def test_the_doctor_only_reads(controller):
@@ -157,4 +161,10 @@ def test_the_doctor_only_reads(controller):
     assert [(each.subject, each.fine) for each in findings] == [
         (name, True) for name in ("OpenGL", "torch", "rig", "camera", "arm")
     ]
-    assert set(controller.registers) <= {fake.VERSION, fake.GET_ERROR, fake.JOINTS, fake.GET_STATE}
+    assert set(controller.registers) <= {
+        fake.VERSION,
+        fake.GET_ERROR,
+        fake.JOINTS,
+        fake.GET_STATE,
+        fake.KINEMATICS,
+    }

@@ -8,7 +8,7 @@ import trimesh
 
 from sim2real_env import Renderer, Sim2RealError, init_rig, load_rig
 from sim2real_env.control import Controls, towards
-from sim2real_env.real.guard import Limits
+from sim2real_env.real.limits import Limits
 from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.meshes import Mesh, read_mesh
 from sim2real_env.rig.sampling import sample_joints, sample_objects
@@ -311,6 +311,6 @@ def test_init_lays_out_a_cell_that_another_robot_can_work_in(tmp_path, urdf, joi
             tools = rig.arm.tool_pose(poses)[:, :3, 3]
             goals = controls.joint_goals(poses, tools, towards(corners, tools, 0.03))
             for start, goal in zip(poses, goals, strict=True):
-                assert limits.objection(start, goal, rig.states().planar[0]) is None
+                assert limits.objection(start, goal) is None
             poses = goals
     np.testing.assert_allclose(tools, corners, atol=2e-3)

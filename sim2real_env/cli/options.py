@@ -18,7 +18,8 @@ CameraName = Annotated[
     str | None, Option(metavar="NAME", help="One of the rig's cameras, if not the first.")
 ]
 ArmAddress = Annotated[
-    str | None, Option(help="The xArm's IPv4 address. Without it, no real arm moves.")
+    str | None,
+    Option(help="An xArm's IPv4 address, or a driver's module:factory. Without it, none moves."),
 ]
 Steps = Annotated[int | None, Option(min=1, help="Training steps, if not the default.")]
 Seed = Annotated[int, Option(min=0)]

@@ -13,7 +13,7 @@ def overlay(
     out: Annotated[Path | None, Option(help="A picture to write, in place of a window.")] = None,
     states: Annotated[Path | None, Option(help="A table with a row for this photo.")] = None,
     arm: Annotated[
-        str | None, Option(help="An xArm to read the joints from. It is not moved.")
+        str | None, Option(help="An xArm's address, or a driver's module:factory. It is only read.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:

@@ -13,9 +13,17 @@ from sim2real_env.drawing import Window, caption
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import is_photo, write_picture
-from sim2real_env.real.feed import CameraLost, Feed, Frame, RecordingEnded, Source
+from sim2real_env.real.drivers import ArmSource
+from sim2real_env.real.feed import (
+    MAX_AGE_S,
+    CameraLost,
+    Feed,
+    Frame,
+    RecordingEnded,
+    Source,
+    picture_fault,
+)
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.monitors import MAX_AGE_S, picture_fault
 from sim2real_env.rig import Rig, load_rig, read_table, write_table
 from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.sampling import sample_joints
@@ -65,7 +73,7 @@ def capture(
     count: int = 200,
     *,
     every_s: float | None = None,
-    arm: str | None = None,
+    arm: ArmSource | None = None,
     ready: Callable[[], bool] | None = None,
 ) -> Album:
     """Add photos to the folder `out` until it holds `count`.
@@ -129,7 +137,7 @@ def _next_pose(rig: Rig, guard: Guard, rng: np.random.Generator) -> np.ndarray:
             goal = rig.arm.inverse_kinematics(point, rig.home)
         else:
             goal = sample_joints(rig, 1, rng)[0]
-        if (objection := guard.limits.objection(start, goal, rig.states().planar[0])) is None:
+        if (objection := guard.limits.objection(start, goal)) is None:
             return goal
     raise Sim2RealError(
         f"No safe path leads on from here: {objection}. Jog the arm nearer to home."

@@ -9,9 +9,9 @@ import torch
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
-from sim2real_env.real.drivers import XArm
-from sim2real_env.real.feed import Feed, Source
-from sim2real_env.real.monitors import MAX_AGE_S, picture_fault
+from sim2real_env.real.connection import Connection
+from sim2real_env.real.drivers import ArmSource
+from sim2real_env.real.feed import MAX_AGE_S, Feed, Source, picture_fault
 from sim2real_env.render import context
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.sampling import sample_objects
@@ -25,7 +25,7 @@ class Finding:
 
 
 def doctor(
-    rig: PathLike | None = None, camera: Source | None = None, arm: str | None = None
+    rig: PathLike | None = None, camera: Source | None = None, arm: ArmSource | None = None
 ) -> list[Finding]:
     """The arm is only read, never enabled or moved."""
     findings: list[Finding] = []
@@ -81,7 +81,6 @@ def _camera(source: Source, rig: Rig | None) -> str:
     return f"{width}×{height}, {(len(times) - 1) / (times[-1] - times[0]):.0f} frames a second"
 
 
-def _arm(address: str, rig: Rig | None) -> str:
-    arm = XArm(address, rig)
-    arm.stop()
-    return f"{arm.description}, no fault"
+def _arm(arm: ArmSource, rig: Rig | None) -> str:
+    with Connection(arm, rig) as connection:
+        return f"{connection.description}, {len(connection.joints())} joints, no fault"

@@ -14,6 +14,7 @@ from sim2real_env.envs.tasks import TASKS
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.policies import Policy, load_policy
+from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.env import RealCellEnv
 from sim2real_env.real.feed import RecordingEnded, Source
 from sim2real_env.rig import Rig
@@ -39,7 +40,7 @@ def deploy(
     policy: Policy | PathLike,
     camera: Source,
     *,
-    arm: str | None = None,
+    arm: ArmSource | None = None,
     target: str | None = None,
     rig: Rig | PathLike | None = None,
     seconds: float | None = None,

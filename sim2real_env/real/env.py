@@ -21,9 +21,10 @@ from sim2real_env.envs.tasks import TASKS
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.policies import Policy, load_policy
-from sim2real_env.real.feed import CameraLost, Feed, Frame, Source
+from sim2real_env.real.drivers import ArmSource
+from sim2real_env.real.feed import MAX_AGE_S, CameraLost, Feed, Frame, Source
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.monitors import AGREEING_FRAMES, MAX_AGE_S, PerceptionMonitor
+from sim2real_env.real.monitors import AGREEING_FRAMES, CameraMonitors
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.camera import Size, resize
@@ -36,8 +37,8 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
     """Any agent can act here. `policy` is the guard's eyes: it locates the objects, or the
     demonstrator, and says when it cannot.
 
-    Only with `arm`, an xArm's address, does a real arm move. `reset` never moves it. With
-    `rig`, the guard keeps to that rig's ranges and hover height rather than the policy's.
+    Only with `arm`, an xArm's address or a driver, does a real arm move. `reset` never moves it.
+    With `rig`, the guard keeps to that rig's ranges and hover height rather than the policy's.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": CONTROL_HZ}  # noqa: RUF012
@@ -46,7 +47,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         self,
         policy: Policy | PathLike,
         camera: Source,
-        arm: str | None = None,
+        arm: ArmSource | None = None,
         task: str | None = None,
         rig: Rig | PathLike | None = None,
         image_size: int | Size = DEFAULT_IMAGE_SIZE,
@@ -63,7 +64,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.observation_space = self.controls.observation_space(photo_space(self._size))
         self.action_space = self.controls.action_space()
         self.target: int | None = None
-        self._monitor = PerceptionMonitor(self.policy, self.rig)
+        self._monitor = CameraMonitors(self.policy.estimator, self.rig)
         self._renderer = Renderer(self.rig, self.rig.camera.size_of_at_most(640 * 480))
         with ExitStack() as stack:
             self._feed = stack.enter_context(Feed(camera, self.rig.camera.size))
@@ -76,7 +77,9 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
                 if self.policy.task == "reach"
                 else Envelope.within_joint_range
             )
-            self._guard = stack.enter_context(Guard(self.rig, envelope(self.rig), arm))
+            self._guard = stack.enter_context(
+                Guard(self.rig, envelope(self.rig), arm, self._monitor.all)
+            )
             self._open = stack.pop_all()
         self._frame: Frame | None = None
         self._held: str | None = None
@@ -92,6 +95,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             if self.policy.task == "reach":
                 drawn = self.np_random.integers(len(self.rig.objects))
                 self.target = self.controls.target_index((options or {}).get("target", drawn))
+                self._monitor.belief.needed = [self.target]
             self._held = None
             for _ in range(AGREEING_FRAMES - 1):
                 self._observe()
@@ -106,11 +110,9 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             if self._frame is None:
                 raise Sim2RealError("Call reset before step.")
             goal = self.controls.joint_goals(self._joints, self._tool, action)
-            self._held = self._monitor.objection(self._joints, self.target)
+            self._held = self._guard.objection(self._joints)
             if self._held is None and np.any(action):
-                self._held = self._guard.move(
-                    goal, self._monitor.believed if self.target is not None else None
-                )
+                self._held = self._guard.move(goal, self._monitor.belief.state.object_poses[0])
             else:
                 self._guard.hold()
             self._acted = time.monotonic()
@@ -127,17 +129,19 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
     def remaining(self) -> np.ndarray:
         """From the tool to the hover point, or the joints to the demonstrator's. May be NaN."""
         if self.target is None:
-            return self._monitor.believed - self._joints
-        return self.rig.hover_points(self._monitor.believed[self.target]) - self._tool
+            return self._monitor.belief.state.joints[0] - self._joints
+        return (
+            self.rig.hover_points(self._monitor.belief.state.positions[0, self.target]) - self._tool
+        )
 
     def render(self) -> Any:
         """The newest frame, with the outline of what is believed and of the arm that follows."""
         assert self._frame is not None
-        believed = self._monitor.believed[None]
+        believed = self._monitor.belief.state
         state = (
-            self.rig.states(believed)
+            believed
             if self.target is None
-            else self.rig.states(self._joints[None], believed)
+            else self.rig.states(self._joints[None], believed.object_poses)
         )
         picture = outline(
             resize(self._frame.image, self._renderer.size), self._renderer.labels(state)[0]
@@ -180,8 +184,8 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             image = np.zeros((*self.rig.camera.size[::-1], 3), np.uint8)
         observation = self.controls.observe(self._joints, self._tool, self.target)
         distance = float(np.linalg.norm(self.remaining()))
-        success = distance < self._task.default_tolerance and not self._monitor.objection(
-            self._joints, self.target
+        success = distance < self._task.default_tolerance and not self._guard.objection(
+            self._joints
         )
         info = {"is_success": success, "distance": distance, "held": self._held or ""}
         return observation | {"image": self.rig.camera.prepare(image, self._size).copy()}, info

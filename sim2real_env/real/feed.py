@@ -24,6 +24,7 @@ Source = int | PathLike | Callable[[], np.ndarray | None]
 """A device index, stream URL, video, folder or photo; or a function that waits for the next RGB
 frame of a live camera and returns None once that is lost."""
 
+MAX_AGE_S = 0.5  # an older frame is stale
 _OPEN_WITHIN_S = 10.0
 
 
@@ -40,6 +41,21 @@ class Frame:
     image: np.ndarray  # (H, W, 3) uint8 RGB
     arrived: float  # on the monotonic clock
     changed: float  # when a live picture last differed from the one before
+
+
+def picture_fault(frame: Frame, size: Size) -> str | None:
+    """Why a frame is no use at all, or None."""
+    height, width = frame.image.shape[:2]
+    if (width, height) != size:
+        return f"the frame is {width}×{height}, and the rig's camera is {size[0]}×{size[1]}"
+    if frame.arrived - frame.changed > MAX_AGE_S / 2:
+        return "the picture is frozen"
+    return "the picture is black or blank" if is_blank(frame.image) else None
+
+
+def is_blank(image: np.ndarray) -> bool:
+    samples = image[:: 1 + image.shape[0] // 32, :: 1 + image.shape[1] // 32, 1]
+    return bool(np.ptp(np.percentile(samples, [2, 98])) < 12)
 
 
 def redacted(source: object) -> str:

@@ -2,123 +2,182 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 
-import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
-from sim2real_env.perception.estimator import CONFIDENT
-from sim2real_env.policies import Policy
-from sim2real_env.real.feed import Frame
+from sim2real_env.perception.estimator import CONFIDENT, Estimate, Estimator
+from sim2real_env.real.feed import MAX_AGE_S, Frame, picture_fault
+from sim2real_env.real.landmarks import Landmarks
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig
-from sim2real_env.rig.camera import resize
-from sim2real_env.translate.backdrop import exposure
+from sim2real_env.rig import Rig, States
+from sim2real_env.rig.camera import Size
 
-MAX_AGE_S = 0.5
 AGREEING_FRAMES = 3  # confident frames in a row before the arm may move
-_MAX_SHIFT = 1 / 250  # of the image's width
-_MIN_UNMOVED = 0.22  # of the corners; the arm and the objects may hide many
 _RECENT = 5  # estimates whose median is believed, so that one wrong frame moves nothing
+_MIN_VISIBLE = 0.6  # of an object's pixels; with fewer, the arm counts as hiding it
 
 
-def picture_fault(frame: Frame, size: tuple[int, int]) -> str | None:
-    """Why a frame is no use at all, or None."""
-    height, width = frame.image.shape[:2]
-    if (width, height) != size:
-        return f"the frame is {width}×{height}, and the rig's camera is {size[0]}×{size[1]}"
-    if frame.arrived - frame.changed > MAX_AGE_S / 2:
-        return "the picture is frozen"
-    if np.ptp(np.percentile(frame.image[:: 1 + height // 32, :: 1 + width // 32, 1], [2, 98])) < 12:
-        return "the picture is black or blank"
-    return None
+class PictureMonitor:
+    """Objects to frames that are stale, frozen, blank or of the wrong size."""
 
-
-class Landmarks:
-    """Corners of the backdrop, which stay where they are unless the camera moves."""
-
-    def __init__(self, backdrop: np.ndarray) -> None:
-        self._backdrop, self._grey = backdrop, cv2.cvtColor(backdrop, cv2.COLOR_RGB2GRAY)
-        corners = cv2.goodFeaturesToTrack(self._grey, 60, 0.02, backdrop.shape[1] / 14, blockSize=7)
-        self._corners = np.empty((0, 1, 2), np.float32) if corners is None else corners
-
-    def moved(self, image: np.ndarray) -> bool:
-        """`image` has the backdrop's size."""
-        grey = cv2.convertScaleAbs(
-            cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), alpha=1 / exposure(image, self._backdrop)[1]
-        )
-        if len(self._corners) < 6:  # a blank backdrop can only be compared as a whole
-            return bool(np.median(cv2.absdiff(grey, self._grey)[::4, ::4]) > 12)
-        found, followed, error = cv2.calcOpticalFlowPyrLK(
-            self._grey, grey, self._corners, self._corners.copy(), winSize=(13, 13), maxLevel=1
-        )
-        matched = (followed.ravel() > 0) & (error.ravel() < 10)
-        unmoved = (
-            np.linalg.norm((found - self._corners)[:, 0], axis=1) < _MAX_SHIFT * image.shape[1]
-        )
-        return bool((matched & unmoved).mean() < _MIN_UNMOVED)
-
-
-class PerceptionMonitor:
-    """Keeps the believed state: the demonstrator's (J,) joints, or the (K, 3) objects."""
-
-    def __init__(self, policy: Policy, rig: Rig) -> None:
-        self._policy, self._rig = policy, rig
-        self._landmarks = Landmarks(policy.estimator.backdrop)
-        self._renderer = Renderer(self._rig, self._rig.camera.size_of_at_most(160 * 120))
-        shape = (
-            (len(self._rig.objects), 3) if policy.unknown == "objects" else (1, len(self._rig.arm))
-        )
-        self._believed = np.full(shape, np.nan)
-        self._recent = [deque[np.ndarray](maxlen=_RECENT) for _ in self._believed]
-        self._frame: Frame | None = None
+    def __init__(self, size: Size) -> None:
+        self._size, self._arrived = size, -np.inf
         self._fault: str | None = None
-        self._sure = np.zeros(len(self._believed), bool)
-        policy.estimate(
-            policy.estimator.backdrop
-        )  # the first call of each is slow, so not mid-move
-        self._renderer.labels(self._rig.states())
+
+    def see(self, frame: Frame) -> bool:
+        """Whether the frame is of any use."""
+        self._arrived, self._fault = frame.arrived, picture_fault(frame, self._size)
+        return self._fault is None
+
+    def objection(self, joints: np.ndarray) -> str | None:
+        return "the frame is stale" if time.monotonic() - self._arrived > MAX_AGE_S else self._fault
+
+
+class MovedCameraMonitor:
+    """Objects while the view is not the one that the estimator was trained for."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self._landmarks, self._moved = Landmarks(estimator.backdrop), False
+
+    def see(self, image: np.ndarray) -> bool:
+        """Whether an image of the estimator's size shows that view."""
+        self._moved = self._landmarks.moved(image)
+        return not self._moved
+
+    def objection(self, joints: np.ndarray) -> str | None:
+        return "the camera has moved since fitting, or its view is blocked" if self._moved else None
+
+
+class BeliefMonitor:
+    """Keeps the believed `state`, and objects while the part that is needed is unclear.
+
+    That part is a demonstrator's joints or, if the estimator finds objects, those in `needed`.
+    """
+
+    def __init__(self, estimator: Estimator, rig: Rig) -> None:
+        self._estimator, self._rig = estimator, rig
+        self._of_objects = estimator.unknown == "objects"
+        self.needed: Sequence[int] = ()  # indices into the rig's objects
+        count = len(rig.objects) if self._of_objects else 1
+        self._recent = [deque[np.ndarray](maxlen=_RECENT) for _ in range(count)]
+        self._places = np.full((count, 3), np.nan)  # outlive a blackout, to tell alike ones apart
+        self._alike = [
+            [k for k, part in enumerate(rig.objects) if part.asset == asset]
+            for asset in {part.asset for part in rig.objects} - {None}
+        ]
+        self._renderer = Renderer(rig, rig.camera.size_of_at_most(160 * 120))
+        self.forget()
+        estimator.estimate(estimator.backdrop)  # the first call of each is slow, so not mid-move
+        self._renderer.labels(rig.states())
 
     @property
-    def believed(self) -> np.ndarray:
-        return self._believed if self._policy.unknown == "objects" else self._believed[0]
+    def state(self) -> States:
+        """A batch of one, NaN where nothing is believed. The joints are a demonstrator's."""
+        return self._state.copy()
+
+    def forget(self) -> None:
+        """Anything may have moved unseen, so no earlier estimate counts any more."""
+        self._state = self._rig.states(np.full((1, len(self._rig.arm)), np.nan))
+        self._sure = np.zeros(len(self._recent), bool)
+        for recent in self._recent:
+            recent.clear()
+
+    def see(self, image: np.ndarray) -> None:
+        """`image` has the estimator's size."""
+        estimate = self._estimator.estimate(image)
+        if self._of_objects:
+            self._see_objects(estimate)
+            return
+        joints = estimate.state.joints[0]
+        self._sure[0] = (estimate.confidence >= CONFIDENT).all() and np.isfinite(joints).all()
+        if self._sure[0]:
+            self._recent[0].append(joints)
+            self._state.joints[0] = _median(np.array(self._recent[0]))
+        else:
+            self._recent[0].clear()
+
+    def objection(self, joints: np.ndarray) -> str | None:
+        if not self._of_objects:
+            known = len(self._recent[0]) >= AGREEING_FRAMES
+            return None if known else "the demonstrator's pose is not clear"
+        unclear = [k for k in self.needed if not self._is_clear(k, joints)]
+        for k in unclear:
+            if not self._sure[k]:
+                self._recent[k].clear()
+        if unclear:
+            return f"{self._rig.objects[unclear[0]].name} is absent, or not seen clearly"
+        return None
+
+    def _see_objects(self, estimate: Estimate) -> None:
+        found = estimate.state.object_poses[0].copy()
+        found[~(estimate.confidence >= CONFIDENT)] = np.nan
+        for group in self._alike:
+            found[group] = self._matched(group, found[group])
+        was_sure, self._sure = self._sure, np.isfinite(found).all((1, 2))
+        for k in np.flatnonzero(self._sure).tolist():
+            shift_m = np.linalg.norm(found[k, :3, 3] - self._places[k])
+            if not was_sure[k] and shift_m > self._rig.objects[k].radius_m / 2:
+                self._recent[k].clear()  # it was moved while out of sight
+            self._recent[k].append(found[k])
+            self._state.object_poses[0, k] = _median_pose(np.array(self._recent[k]))
+            self._places[k] = self._state.positions[0, k]
+
+    def _matched(self, group: list[int], found: np.ndarray) -> np.ndarray:
+        """Alike objects' (G, 4, 4) poses, each given to the object that was last seen nearest."""
+        seen = found[np.isfinite(found).all((1, 2))]
+        distances = np.linalg.norm(self._places[group, None] - seen[:, :3, 3], axis=-1)
+        # A pose that is clear of every known object goes to one that has not been seen yet.
+        costs = np.nan_to_num(distances, nan=self._rig.objects[group[0]].radius_m)
+        objects, poses = linear_sum_assignment(costs)
+        matched = np.full_like(found, np.nan)
+        matched[objects] = seen[poses]
+        return matched
+
+    def _is_clear(self, k: int, joints: np.ndarray) -> bool:
+        known = len(self._recent[k]) >= AGREEING_FRAMES
+        return known and bool(self._sure[k] or self._arm_hides(k, joints))
+
+    def _arm_hides(self, k: int, joints: np.ndarray) -> bool:
+        links = len(self._rig.links)
+        poses = np.repeat(self._rig.poses(States(joints[None], self._state.object_poses)), 2, 0)
+        poses[1, :links] = np.nan
+        with_arm, without = (self._renderer.labels(poses) == links + 1 + k).sum((1, 2))
+        return bool(with_arm < _MIN_VISIBLE * without)
+
+
+class CameraMonitors:
+    """The three monitors of one camera. Show it every frame, and give the guard `all`."""
+
+    def __init__(self, estimator: Estimator, rig: Rig) -> None:
+        self._camera, self._size = rig.camera, estimator.camera.size
+        self._picture, self._view = PictureMonitor(rig.camera.size), MovedCameraMonitor(estimator)
+        self.belief = BeliefMonitor(estimator, rig)
+        self.all = (self._picture, self._view, self.belief)
+        self._arrived = -np.inf
 
     def see(self, frame: Frame) -> None:
-        self._frame, self._fault = frame, picture_fault(frame, self._rig.camera.size)
-        if self._fault is not None:
-            return
-        image = resize(frame.image, self._policy.estimator.camera.size)
-        if self._landmarks.moved(image):
-            self._fault = "the camera has moved since fitting, or its view is blocked"
-            return
-        estimate = self._policy.estimate(image)
-        self._sure = estimate.confidence.reshape(-1) >= CONFIDENT
-        for k in np.flatnonzero(self._sure).tolist():
-            self._recent[k].append(self._policy.sought(estimate).reshape(self._believed.shape)[k])
-            ordered = np.sort(self._recent[k], axis=0)
-            self._believed[k] = ordered[len(ordered) // 2]
+        """A blackout of any kind, or a gap between frames, empties the belief."""
+        gap_s, self._arrived = frame.arrived - self._arrived, frame.arrived
+        if gap_s > MAX_AGE_S:
+            self.belief.forget()
+        if self._picture.see(frame):
+            image = np.ascontiguousarray(self._camera.prepare(frame.image, self._size))
+            if self._view.see(image):
+                self.belief.see(image)
+                return
+        self.belief.forget()
 
-    def objection(self, joints: np.ndarray, target: int | None) -> str | None:
-        """Why the arm must hold still now, or None."""
-        if self._frame is None or time.monotonic() - self._frame.arrived > MAX_AGE_S:
-            return "the frame is stale"
-        if self._fault is not None:
-            return self._fault
-        k = target or 0
-        known = len(self._recent[k]) >= AGREEING_FRAMES
-        if known and (self._sure[k] or (target is not None and self._arm_hides(joints, k))):
-            return None
-        if not self._sure[k]:
-            self._recent[k].clear()
-        if target is None:
-            return "the demonstrator's pose is not clear"
-        return f"{self._rig.objects[k].name} is absent, or not seen clearly"
 
-    def _arm_hides(self, joints: np.ndarray, k: int) -> bool:
-        poses = np.repeat(
-            self._rig.poses(self._rig.states(joints[None], self._believed[None])), 2, 0
-        )
-        poses[1, : len(self._rig.links)] = np.nan
-        with_arm, without = (self._renderer.labels(poses) == len(self._rig.links) + 1 + k).sum(
-            (1, 2)
-        )
-        return bool(with_arm < 0.6 * without)
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, and never between two values, of which one may be far off."""
+    return np.sort(values, axis=0)[len(values) // 2]
+
+
+def _median_pose(poses: np.ndarray) -> np.ndarray:
+    """Of (N, 4, 4) poses: the median place, and the rotation that is nearest to all the others."""
+    turns = poses[:, :3, :3]
+    pose = poses[np.linalg.norm(turns[:, None] - turns, axis=(2, 3)).sum(1).argmin()].copy()
+    pose[:3, 3] = _median(poses[:, :3, 3])
+    return pose

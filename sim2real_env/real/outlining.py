@@ -9,7 +9,8 @@ from sim2real_env.drawing import Window, outline
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
-from sim2real_env.real.drivers import XArm
+from sim2real_env.real.connection import Connection
+from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.feed import Feed, RecordingEnded, Source
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, load_rig, read_table
@@ -21,13 +22,13 @@ def overlay(
     out: PathLike | None = None,
     *,
     states: PathLike | None = None,
-    arm: str | None = None,
+    arm: ArmSource | None = None,
     overwrite: bool = False,
 ) -> np.ndarray:
     """Write one outlined frame to `out` or, without it, show them in a window until Q is pressed.
 
-    The state is a photo's row in the table `states`, or the joints of the xArm at `arm`, which is
-    only read, or else the arm at home.
+    The state is a photo's row in the table `states`, or the joints of `arm`, which is only read,
+    or else the arm at home.
     """
     rig, path = load_rig(rig), None if out is None else check_output(out, overwrite)
     if path is None and not Window.possible():
@@ -41,9 +42,7 @@ def overlay(
     with ExitStack() as stack:
         window = None if path else stack.enter_context(closing(Window("sim2real overlay")))
         feed, seen = stack.enter_context(Feed(camera, rig.camera.size)), 0.0
-        driver = None if arm is None else XArm(arm, rig)
-        if driver is not None:
-            stack.callback(driver.stop)
+        driver = None if arm is None else stack.enter_context(Connection(arm, rig))
         stack.enter_context(suppress(RecordingEnded))
         while frame := feed.newer_than(seen, 3):
             seen = frame.arrived
