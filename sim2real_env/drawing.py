@@ -4,13 +4,14 @@ import os
 import sys
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import atomic
+from sim2real_env.videos import opencv_path
 
 
 def outline(image: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -57,8 +58,7 @@ class VideoFile(AbstractContextManager["VideoFile"]):
     def write(self, image: np.ndarray) -> None:
         image = np.pad(image, [(0, len(image) % 2), (0, image.shape[1] % 2), (0, 0)], "edge")
         if self._writer is None:
-            # In full, because FFmpeg reads "a:b" as a protocol.
-            partial = str(self._stack.enter_context(atomic(self._path)).absolute())
+            partial = opencv_path(self._stack.enter_context(atomic(self._path)))
             codec = cv2.VideoWriter.fourcc(*"mp4v")
             self._writer = cv2.VideoWriter(partial, codec, self._rate, image.shape[1::-1])
             self._stack.callback(self._finish, self._writer, partial)
@@ -67,7 +67,7 @@ class VideoFile(AbstractContextManager["VideoFile"]):
             self._stack.close()
         self._writer.write(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
 
-    def _finish(self, writer: cv2.VideoWriter, partial: str) -> None:
+    def _finish(self, writer: cv2.VideoWriter, partial: Any) -> None:
         """OpenCV reports no failure to write, so read the file back."""
         writer.release()
         if cv2.VideoCapture(partial).get(cv2.CAP_PROP_FRAME_COUNT) < 0.9 * self._frames:

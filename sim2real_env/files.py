@@ -10,6 +10,13 @@ from sim2real_env.errors import Sim2RealError
 
 PathLike = str | os.PathLike[str]
 
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+
+
+def legible(name: str) -> str:
+    """A file's name as text that can be written. Bytes that are not UTF-8 are read as Latin-1."""
+    return name.translate(_LATIN_1)
+
 
 def shipped(relative: str) -> Path:
     """A path under `assets/` or `policies/`, in a wheel or a checkout."""

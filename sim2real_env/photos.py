@@ -13,8 +13,9 @@ import pillow_heif
 from PIL import Image, ImageOps
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.files import PathLike, atomic
+from sim2real_env.files import PathLike, atomic, legible
 from sim2real_env.rig.camera import Camera, Size
+from sim2real_env.videos import is_cut_short, open_video
 
 MAX_PHOTOS = 20_000
 MAX_PIXELS = 80_000_000
@@ -61,10 +62,6 @@ def read_photo(path: PathLike, at_least: Size | None = None) -> np.ndarray:
         raise Sim2RealError(f"Cannot read the photo {path}: {error}") from None
 
 
-def _video(path: Path) -> cv2.VideoCapture:
-    return cv2.VideoCapture(str(path.absolute()))  # FFmpeg reads "a:b" as a protocol
-
-
 @dataclass(frozen=True)
 class Photos:
     """A folder of photos, one photo or a video, whose frames are named 000000, 000001 and so on."""
@@ -74,6 +71,7 @@ class Photos:
     count: int
     frames_per_second: float | None = None
     kept_frames: frozenset[int] | None = None
+    cut_short: bool = False  # then the video's last frame, which may be torn, is left out
 
     @classmethod
     def open(cls, source: PathLike) -> "Photos":
@@ -83,33 +81,58 @@ class Photos:
         if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES:
             files = list_photos(path) if path.is_dir() else [path]
             return cls(path, files, len(files))
-        video = _video(path)
+        video, cut = open_video(path), is_cut_short(path)
         count, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS)
-        readable = video.grab()
-        if count < 1:  # the file does not say
-            count = 1 + sum(itertools.islice(iter(video.grab, False), MAX_PHOTOS))
+        opened, readable = video.isOpened(), video.grab()
+        if count < 1 or cut:  # the file does not say, or says what it should have held
+            rest = itertools.islice(iter(video.grab, False), None if cut else MAX_PHOTOS)
+            count = sum(rest) + (not cut)
         video.release()
+        if cut and not (readable and count):
+            raise Sim2RealError(f"The video {path} is cut short, and none of it can be read.")
+        if opened and not readable:
+            raise Sim2RealError(
+                f"OpenCV cannot decode {path}. If it is a video, convert it to H.264 with FFmpeg."
+            )
         if not readable:
             raise Sim2RealError(f"{path} is not a folder, a photo or a video that can be read.")
-        return cls(path, None, count, rate or None)
+        return cls(path, None, count, rate or None, cut_short=cut)
 
     def raw(self, at_least: Size | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Each name with its upright RGB image, one at a time."""
         if self.files is not None:
-            yield from ((file.name, read_photo(file, at_least)) for file in self.files)
+            yield from ((legible(file.name), read_photo(file, at_least)) for file in self.files)
             return
-        video, reached_s = _video(self.path), 0.0
+        if self.cut_short:
+            _log.warning("%s is cut short, so it is read only as far as it goes.", self.path)
+        for name, video in self._frames():
+            yield name, cv2.cvtColor(video.retrieve()[1], cv2.COLOR_BGR2RGB)
+
+    def frame_times_s(self) -> dict[str, float]:
+        """Of a video's frames, from its first. Phones do not space them evenly."""
+        times = {name: video.get(cv2.CAP_PROP_POS_MSEC) / 1000 for name, video in self._frames()}
+        if (np.diff(list(times.values())) <= 0).any():
+            if self.path.suffix.lower() != ".avi" or not self.frames_per_second:
+                raise Sim2RealError(f"{self.path} does not say when its frames were taken.")
+            # An AVI has one rate throughout, and no times of its own for reordered frames.
+            return {name: int(name) / self.frames_per_second for name in times}
+        first = min(times.values())
+        return {name: time - first for name, time in times.items()}
+
+    def _frames(self) -> Iterator[tuple[str, cv2.VideoCapture]]:
+        """Each kept frame's name, and the video with that frame grabbed."""
+        video, reached_s = open_video(self.path), 0.0
+        last = max(self.kept_frames or [self.count - 1]) if self.cut_short else np.inf
         try:
             for index in itertools.count():
-                found, frame = video.read()
-                if not found:
+                if index > last or not video.grab():
                     break
                 reached_s = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 if self.kept_frames is None or index in self.kept_frames:
-                    yield f"{index:06d}", cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+                    yield f"{index:06d}", video
             # Only a warning: the frames so far are sound, and some formats only estimate a length.
             frames = max(index, reached_s * (self.frames_per_second or 0) + 1)
-            if frames < 0.9 * video.get(cv2.CAP_PROP_FRAME_COUNT):
+            if not self.cut_short and frames < 0.9 * video.get(cv2.CAP_PROP_FRAME_COUNT):
                 _log.warning("%s seems cut short: only %d frames can be read.", self.path, index)
         finally:
             video.release()

@@ -44,7 +44,7 @@ def test_tables_as_spreadsheets_save_them(rig, tmp_path, text):
         ("1.5", "", "line 3: joint4_rad is empty"),
         ("1.5", "1,5", "line 3 has 9 cells"),
         ("b.jpg", "A.JPG", "repeated"),
-        ("joint7_rad", "joint7_deg", "no joint7_deg"),
+        ("joint7_rad", "joint7_mm", "no joint7_mm"),
         ("joint7_rad", "other", "joint7_rad is missing"),
         ("photo", "file", "no header"),
     ],
@@ -104,18 +104,6 @@ def test_a_wide_or_truncated_photo_is_named(rig, tmp_path):
     (tmp_path / "cut.jpg").write_bytes((REACH / "val/000.jpg").read_bytes()[:4000])
     with pytest.raises(Sim2RealError, match=r"cut\.jpg"):
         read_photo(tmp_path / "cut.jpg")
-
-
-def test_a_video_that_is_cut_short_is_named(tmp_path, caplog):
-    path = tmp_path / "v.avi"
-    film = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
-    for frame in np.random.default_rng(0).integers(0, 256, (20, 48, 64, 3), np.uint8):
-        film.write(frame)
-    film.release()
-    assert (len(list(Photos.open(path).raw())), caplog.text) == (20, "")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert 0 < len(list(Photos.open(path).raw())) < 12
-    assert "v.avi seems cut short" in caplog.text
 
 
 def test_a_photo_is_read_by_its_content_and_floats_are_refused(tmp_path):

@@ -57,7 +57,8 @@ def fit(
     cell = None if rig is None else load_rig(rig)
     translator: Translator
     if cell is not None and method == "self-pairing":
-        table = None if states is None else read_table(states, cell)
+        sources = (each for _, each in open_sources(cell, Path(photos)))
+        table = None if states is None else read_table(states, cell, *sources)
         translator, run = _fit_textures(cell, Path(photos), table, steps, path, seed)
     else:
         if states is not None:

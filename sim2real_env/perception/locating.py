@@ -138,7 +138,7 @@ def locate(
     path = None if out is None else check_output(out, overwrite)
     fitted, source = need_textures(load_translator(translator)), Photos.open(photos)
     rig = fitted.adopt(load_rig(rig))
-    table = None if states is None else read_table(states, rig)
+    table = None if states is None else read_table(states, rig, source)
     located = locate_photos(
         rig, fitted, source.prepared(rig.camera, fitted.size), source.count, table
     )

@@ -111,7 +111,7 @@ def track(
     rig = fitted.adopt(load_rig(rig))
     if not rig.objects:
         raise Sim2RealError("This rig has no objects to track.")
-    table = None if states is None else read_table(states, rig)
+    table = None if states is None else read_table(states, rig, source)
     tracker, renderer, rows = Tracker(rig, fitted), Renderer(rig, fitted.size), []
     with ExitStack() as stack:
         film = overlay_path and stack.enter_context(

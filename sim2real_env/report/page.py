@@ -21,7 +21,7 @@ from sim2real_env.policies import Policy, load_policy
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.report.verdict import LIMITS, PolicyScore, Verdict, judge_fit
 from sim2real_env.rig import Rig, StateTable, load_rig, read_table
-from sim2real_env.rig.table import joint_columns
+from sim2real_env.rig.state_columns import joint_columns
 from sim2real_env.stored import fingerprint
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.showcase import showcase
@@ -47,8 +47,9 @@ def write_report(
     path, fitted = check_output(out, overwrite), need_textures(load_translator(translator))
     rig, record = fitted.adopt(load_rig(rig)), fitted.record
     agent = None if policy is None else load_policy(policy, rig)
-    table = None if states is None else read_table(states, rig)
-    names, images = Photos.open(photos).load(rig.camera, fitted.size, _MOST_PHOTOS)
+    source = Photos.open(photos)
+    table = None if states is None else read_table(states, rig, source)
+    names, images = source.load(rig.camera, fitted.size, _MOST_PHOTOS)
     fresh = [
         i for i, image in enumerate(images) if fingerprint(image)[:12] not in record["fingerprints"]
     ]

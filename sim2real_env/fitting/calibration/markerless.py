@@ -53,8 +53,9 @@ def calibrate_pose(
     """
     destination = Destination(rig, out, overwrite, camera)
     cell = destination.rig(fixed_camera=True)
-    table, size = read_table(states, cell), cell.camera.size_of_at_most(_PIXELS)
-    names, images = Photos.open(photos).load(cell.camera, size, _MOST_PHOTOS)
+    source, size = Photos.open(photos), cell.camera.size_of_at_most(_PIXELS)
+    table = read_table(states, cell, source)
+    names, images = source.load(cell.camera, size, _MOST_PHOTOS)
     known = table.states[table.rows_for(names)]
     if not table.has_joints or len(np.unique(known.joints.round(2), axis=0)) < _MIN_PHOTOS:
         raise Sim2RealError(
