@@ -53,7 +53,9 @@ def episodes() -> None:
                 over = terminated or truncated or (task == "pose" and np.abs(action).max() < 0.01)
             successes += info["is_success"]
             if task == "pose":
-                errors.append(np.degrees(observation["joints"] - plain.unwrapped.simulation.goal))
+                errors.append(
+                    np.degrees(observation["joints"] - plain.unwrapped.current_state().joints[0])
+                )
         if task == "reach":
             print(f"reach at {size}: {successes} of 50", flush=True)
         else:

@@ -7,11 +7,8 @@ brings in neither torch nor OpenGL.
 import importlib
 from typing import Any
 
-import gymnasium
-
 from sim2real_env.errors import Sim2RealError
-
-EPISODE_STEPS = 50
+from sim2real_env.tasks import EPISODE_STEPS, register_task
 
 _HOMES = {
     "rig": ("Rig", "States", "load_rig", "read_table", "write_table"),
@@ -23,6 +20,10 @@ _HOMES = {
     "perception": ("locate", "track"),
     "policies": ("Policy", "load_policy", "predict", "train"),
     "policies.dataset": ("ExpertDataset",),
+    "tasks.task": ("Moment", "TargetTask", "Task"),
+    "control.modes": ("JointTarget", "ToolTarget"),
+    "rig.envelope": ("Envelope",),
+    "sim": ("Simulator",),
     "envs": ("CameraObservation", "TranslateObservation"),
     "envs.sb3": ("make_sb3_vec",),
     "standin": ("StandInCamera", "photograph"),
@@ -34,7 +35,7 @@ _HOMES = {
     "files": ("shipped",),
     "demo": ("run_demo",),
 }
-__all__ = ["EPISODE_STEPS", "Sim2RealError"]
+__all__ = ["EPISODE_STEPS", "Sim2RealError", "register_task"]
 __all__ += [name for names in _HOMES.values() for name in names]
 
 
@@ -43,26 +44,3 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-for _task in ("reach", "pose"):
-    gymnasium.register(
-        f"XArm{_task.title()}UVL-v0",
-        "sim2real_env.envs.cell:CellEnv",
-        max_episode_steps=EPISODE_STEPS,
-        kwargs={"task": _task},
-    )
-    gymnasium.register(
-        f"RealXArm{_task.title()}-v0",
-        "sim2real_env.real.env:RealCellEnv",
-        max_episode_steps=3 * EPISODE_STEPS,  # the guard keeps a real arm slower
-        nondeterministic=True,
-        kwargs={"task": _task},
-    )
-    gymnasium.register(
-        f"TritonXArm{_task.title()}-v0",
-        "sim2real_env.envs.wrappers:make_translated",
-        vector_entry_point="sim2real_env.envs.vector:TranslatedVectorEnv",
-        max_episode_steps=EPISODE_STEPS,
-        kwargs={"task": _task},
-    )

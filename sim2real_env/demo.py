@@ -36,7 +36,7 @@ def run_demo(out: PathLike, *, overwrite: bool = False) -> DemoResult:
             observation, info = env.reset(seed=target, options={"target": target})
             memory, over = None, False
             while True:
-                photo, scene = observation["image"], renderer.scenes(cell.simulation.shown[None])[0]
+                photo, scene = observation["image"], renderer.scenes(cell.current_state())[0]
                 heatmaps = policy.observe(photo).heatmaps
                 assert heatmaps is not None
                 row = [

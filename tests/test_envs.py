@@ -15,7 +15,6 @@ from harness.cells import POSE, REACH
 from sim2real_env import Sim2RealError, TranslateObservation
 
 TRANSLATED = ["TritonXArmReach-v0", "TritonXArmPose-v0"]
-DOWN = np.array([0, 0, -1.0])
 
 
 def rollout(env, seed, act, steps=50):
@@ -27,10 +26,14 @@ def rollout(env, seed, act, steps=50):
 
 def knock(env):
     """Go over the target, then down onto it."""
-    goal = env.unwrapped.simulation
-    return lambda o: np.append(
-        np.clip((goal.goal - o["tool_position"])[:2] / 0.03 + 0.3, -1, 1), -0.5
-    )
+    cell = env.unwrapped
+
+    def act(observation):
+        target = cell.current_state().positions[0, observation["target"].argmax()]
+        across = (target - observation["tool_position"])[:2] / 0.03 + 0.3
+        return np.append(across.clip(-1, 1), -0.5)
+
+    return act
 
 
 def test_importing_loads_neither_torch_nor_opengl_and_making_prints_nothing():
@@ -89,15 +92,6 @@ def test_knocking_an_object_fails_and_replays_exactly_whatever_came_before():
         seed = knocks.index(True)
         assert data_equivalence(
             rollout(used, seed, knock(used)), rollout(new, seed, knock(new)), exact=True
-        )
-
-
-def test_objects_are_drawn_at_their_origins_not_their_centres_of_mass(rig):
-    with gymnasium.make("XArmReachUVL-v0") as env:
-        env.reset(seed=3, options={"target": "mug"})
-        simulation = env.unwrapped.simulation
-        np.testing.assert_allclose(
-            simulation.shown[-1, :3, 3], [*simulation.goal[:2], 0], atol=1e-6
         )
 
 
@@ -189,14 +183,15 @@ def test_workers_match_the_parent_even_when_forked_after_it_has_rendered():
 def test_helpers_paint_the_same_frames_and_losing_one_loses_nothing():
     alone, helped = (gymnasium.make_vec(TRANSLATED[0], 8, helpers=n) for n in (0, 1))
     assert data_equivalence(alone.reset(seed=2), helped.reset(seed=2), exact=True)
-    (helper,) = helped._camera._helpers
+    (helper,) = helped._view.camera._helpers
     for step in range(6):
         if step == 4:
             helper.kill()
         actions = alone.expert_action()
         assert data_equivalence(alone.step(actions), helped.step(actions), exact=True)
     again = gymnasium.make_vec(TRANSLATED[0], 8, helpers=1)
-    (helper,) = again._camera._helpers
+    again.reset()
+    (helper,) = again._view.camera._helpers
     again.close()
     assert helper.poll() is not None
 
@@ -221,5 +216,9 @@ def test_the_sb3_vector_environment_answers_for_single_environments():
     envs.reset()
     assert envs.get_attr("action_space")[0].shape == envs.env_method("expert_action")[1].shape
     assert envs.unwrapped.metadata["render_fps"] == 10
-    with pytest.raises(NotImplementedError):
-        envs.env_method("reset", indices=[0])
+    envs.set_attr("tolerance", 1, indices=[1])
+    assert envs.get_attr("tolerance") == [0.02, 1]
+    ((observation, _),) = envs.env_method("reset", options={"target": "mug"}, indices=[0])
+    assert (observation["target"].argmax(), observation["image"].shape) == (4, (48, 48, 3))
+    observations, _, dones, _ = envs.step(np.zeros((2, 3)))
+    assert (observations["target"][0].argmax(), dones.tolist()) == (4, [False, True])

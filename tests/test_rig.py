@@ -7,13 +7,14 @@ import pytest
 import trimesh
 
 from sim2real_env import Renderer, Sim2RealError, init_rig, load_rig
-from sim2real_env.control import Controls, towards
+from sim2real_env.control.modes import ToolTarget
 from sim2real_env.real.limits import Limits
 from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.meshes import Mesh, read_mesh
 from sim2real_env.rig.sampling import sample_joints, sample_objects
 from sim2real_env.rig.surface import surface_of
 from sim2real_env.rig.urdf import BUILT_IN
+from sim2real_env.tasks.reach import Reach
 from tests.conftest import CAMERA
 
 URDF = """<robot name="toy">
@@ -305,12 +306,13 @@ def test_init_lays_out_a_cell_that_another_robot_can_work_in(tmp_path, urdf, joi
     assert rig.camera.sees(
         np.vstack([corners * [1, 1, 0], rig.arm.forward_kinematics(rig.home)[:, :3, 3]])
     ).all()
-    controls, poses = Controls(rig, "reach"), np.tile(rig.home, (4, 1))
+    mode, poses = Reach(rig).action_mode(None), np.tile(rig.home, (4, 1))
     with closing(Limits(rig, Envelope.above_objects(rig))) as limits:
         for _ in range(25):
-            tools = rig.arm.tool_pose(poses)[:, :3, 3]
-            goals = controls.joint_goals(poses, tools, towards(corners, tools, 0.03))
+            tools = rig.arm.tool_pose(poses)
+            actions = list(map(mode.action_towards, map(ToolTarget, corners), poses, tools))
+            goals = mode.joint_goals(poses, tools, actions)
             for start, goal in zip(poses, goals, strict=True):
                 assert limits.objection(start, goal) is None
             poses = goals
-    np.testing.assert_allclose(tools, corners, atol=2e-3)
+    np.testing.assert_allclose(tools[:, :3, 3], corners, atol=2e-3)

@@ -38,7 +38,7 @@ def test_an_unpaired_translator_works_wherever_a_translator_does(
             ablation in ("none", "raster-texture")
         )
     env = gymnasium.make("TritonXArmPose-v0", translator=tmp_path / "t")
-    image, poses = env.reset(seed=0)[0]["image"], env.unwrapped.simulation.shown[None]
+    image, poses = env.reset(seed=0)[0]["image"], env.unwrapped.current_state()
     np.testing.assert_array_equal(image, fitted.camera((128, 128))(poses)[0])
     assert image[16:112].std() > 0
     scene = sim2real_env.Renderer(fitted.rig, (128, 128)).scenes(poses)[0]

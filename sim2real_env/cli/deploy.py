@@ -4,18 +4,22 @@ from typing import Annotated, Any
 from typer import Option
 
 import sim2real_env
-from sim2real_env.cli.options import ArmAddress, CameraSource, Overwrite, PolicyFile
+from sim2real_env.cli.options import ArmAddress, CameraSource, Overwrite, PolicyFile, TaskModule
 
 
 def deploy(
     policy: PolicyFile,
     camera: CameraSource,
     arm: ArmAddress = None,
-    target: Annotated[str | None, Option(help="The object to reach for.")] = None,
+    target: Annotated[str | None, Option(help="The object that the task is about.")] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Another of the task's options.")
+    ] = None,
     rig: Annotated[Path | None, Option(help="Take ranges and hover height from this rig.")] = None,
     seconds: Annotated[float | None, Option(min=0, help="Stop after this long.")] = None,
     record: Annotated[Path | None, Option(help="A video of the overlay to write.")] = None,
     window: Annotated[bool, Option(help="Show the overlay, if there is a screen.")] = True,
+    module: TaskModule = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run a policy on a camera. Q or Ctrl-C stops the arm in place."""
@@ -40,6 +44,7 @@ def deploy(
         camera,
         arm=arm,
         target=target,
+        options=dict(each.partition("=")[::2] for each in option or ()),
         rig=rig,
         seconds=seconds,
         record=record,

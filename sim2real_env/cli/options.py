@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from sim2real_env.tasks import import_tasks
+
 RigFile = Annotated[Path, Argument(metavar="RIG", help="The rig file.")]
 PhotoSource = Annotated[Path, Argument(metavar="PHOTOS", help="A folder of photos, or a video.")]
 PolicyFile = Annotated[Path, Argument(metavar="POLICY", help="A policy file.")]
@@ -22,5 +24,13 @@ ArmAddress = Annotated[
     Option(help="An xArm's IPv4 address, or a driver's module:factory. Without it, none moves."),
 ]
 Steps = Annotated[int | None, Option(min=1, help="Training steps, if not the default.")]
+TaskModule = Annotated[
+    str | None,
+    Option(
+        "--import",
+        help="A Python file or module to run first, which registers a task of your own.",
+        callback=lambda module: module and import_tasks(module),
+    ),
+]
 Seed = Annotated[int, Option(min=0)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing result.")]

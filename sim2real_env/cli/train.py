@@ -4,12 +4,21 @@ from typing import Annotated, Literal
 from typer import Option
 
 import sim2real_env
-from sim2real_env.cli.options import MaybeTranslator, OutFile, Overwrite, RigFile, Seed, Steps
+from sim2real_env.cli.options import (
+    MaybeTranslator,
+    OutFile,
+    Overwrite,
+    RigFile,
+    Seed,
+    Steps,
+    TaskModule,
+)
+from sim2real_env.tasks import task_names
 
 
 def train(
     rig: RigFile,
-    task: Annotated[Literal["reach", "pose"], Option()],
+    task: Annotated[str, Option(help=f"{', '.join(task_names())}, or one from --import.")],
     out: OutFile,
     translator: MaybeTranslator = None,
     look: Annotated[
@@ -21,6 +30,7 @@ def train(
     architecture: Annotated[Literal["two-looks", "paper"], Option()] = "two-looks",
     steps: Steps = None,
     seed: Seed = 0,
+    module: TaskModule = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Clone a policy on translated frames. Run it again after a kill, and it carries on."""

@@ -1,96 +1,177 @@
-"""The plain environment, whose image is the UVL scene."""
+"""A task in our simulator, seen as the UVL scene or as a fake photo."""
 
-from collections.abc import Callable
+import copy
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from sim2real_env.control import CONTROL_HZ, DEFAULT_IMAGE_SIZE, Observation, as_size
-from sim2real_env.drawing import Window, scene_picture
-from sim2real_env.envs.tasks import advance, simulate
+from sim2real_env.control import CONTROL_HZ, DEFAULT_IMAGE_SIZE, Observation, as_size, photo_space
+from sim2real_env.control.modes import ActionMode
+from sim2real_env.drawing import Window
+from sim2real_env.envs.episode import EnvState, Episode, Info, advance
+from sim2real_env.envs.views import View, false_colour_camera, uvl_camera
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.files import PathLike, shipped
-from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig, load_rig
+from sim2real_env.files import PathLike
+from sim2real_env.rig import Rig, States, load_rig
 from sim2real_env.rig.camera import Size
+from sim2real_env.tasks import task_class
+from sim2real_env.tasks.task import Task
+from sim2real_env.translate import Translator, load_translator
 
 
 class CellEnv(gymnasium.Env[Observation, np.ndarray]):
+    """The plain environment, whose image is the UVL scene. docs/environments.md has the options."""
+
     metadata = {"render_modes": ["rgb_array", "human"], "render_fps": CONTROL_HZ}  # noqa: RUF012
 
     def __init__(
         self,
-        task: str = "reach",
+        task: str | type[Task],
         rig: Rig | PathLike | None = None,
         image_size: int | Size = DEFAULT_IMAGE_SIZE,
         reward: str = "dense",
         tolerance: float | None = None,
         render_mode: str | None = None,
+        action_mode: str | None = None,
+        control_hz: float | None = None,
+        camera: str | None = None,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise Sim2RealError(f"render_mode is 'rgb_array' or 'human', not {render_mode!r}.")
+        kind = task_class(task)
         self.render_mode, self.size = render_mode, as_size(image_size)
-        self.rig = load_rig(rig or shipped(f"assets/{task}/rig.yaml"))
-        self._window = Window(task) if render_mode == "human" else None
-        (self.simulation,) = simulate(self.rig, task, 1, reward, tolerance)
-        high = np.broadcast_to(
-            np.array([1, 1, len(self.rig.parts)], np.float32), (*self.size[::-1], 3)
-        )
-        self.observation_space = self.simulation.controls.observation_space(
-            spaces.Box(0 * high, high)
-        )
-        self.action_space = self.simulation.controls.action_space()
-        self.draws_scenes = True  # a wrapper that paints the image itself turns this off meanwhile
-        self.last_scene: np.ndarray | None = None
-        self.film: Callable[[np.ndarray], np.ndarray] = self._false_colour  # what `render` shows
-        self.draw_as(self.rig)
+        self.rig = _through(load_rig(rig or kind.cell / "rig.yaml"), camera)
+        self._window = Window(kind.__name__) if render_mode == "human" else None
+        self.task = kind(self.rig)
+        if tolerance is not None:
+            self.tolerance = tolerance
+        self.episode = Episode(self.task, action_mode, control_hz, reward)
+        self.metadata = self.metadata | {"render_fps": self.episode.control_hz}
+        image, self._view, self._full_view = self._cameras()
+        self.observation_space = self.task.full_observation_space(image=image)
+        self.action_space = self.action_mode.space
 
-    def draw_as(self, rig: Rig) -> None:
-        """Draw scenes in the UV layout of `rig`, which is otherwise the same."""
-        self._renderer, self._full_view = Renderer(rig, self.size), Renderer(rig)
+    @property
+    def action_mode(self) -> ActionMode:
+        return self.episode.mode
+
+    @property
+    def tolerance(self) -> float:
+        """For success. It may be set at any time, as a curriculum does."""
+        return self.task.tolerance
+
+    @tolerance.setter
+    def tolerance(self, value: float) -> None:
+        if not (isinstance(value, int | float | np.number) and value >= 0):
+            raise Sim2RealError(f"tolerance is a number from 0 up, not {value!r}.")
+        self.task.tolerance = float(value)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
-        """For reaching, `options={"target": NAME}` chooses the object."""
-        super().reset(seed=seed)
-        info = self.simulation.reset(self.np_random, options)
+    ) -> tuple[Observation, Info]:
+        """`options` are the task's own, `joints`, and `objects` or `demonstrator`."""
+        info = self.begin(seed, options)
         return self._observe(), info
 
-    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        ((reward, terminated, info),) = advance([self.simulation], np.asarray(action)[None])
+    def begin(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Info:
+        """A reset that draws nothing."""
+        super().reset(seed=seed)
+        return self.episode.reset(self.np_random, options or {})
+
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, Info]:
+        ((reward, terminated, info),) = advance([self.episode], np.asarray(action)[None])
         return self._observe(), reward, terminated, False, info
 
     def expert_action(self) -> np.ndarray:
         """What the scripted expert, who knows the true state, would do now."""
-        return self.simulation.expert_action()
+        return self.episode.expert_action()
+
+    def current_state(self) -> States:
+        """What the camera sees. This makes the environment a `Simulator`."""
+        return self.episode.now.scene.copy()
+
+    def get_state(self) -> EnvState:
+        """All that decides what later steps and resets give."""
+        return self.episode.get_state(self.np_random)
+
+    def set_state(self, state: EnvState) -> Observation:
+        """Go back to a state of this environment, or of another with its task, rig and rate."""
+        self.restore(state)
+        return self._observe()
+
+    def restore(self, state: EnvState) -> None:
+        """A `set_state` that draws nothing."""
+        self.episode.set_state(state)
+        self.np_random = copy.deepcopy(state.rng)
+
+    def image(self) -> np.ndarray:
+        """The observation's image of the present state."""
+        return self._view(self.episode.now.scene)[0]
 
     def render(self) -> Any:
         """The camera's view at its own size."""
         if self.render_mode is None:
             return None
-        picture = self.film(self.simulation.shown[None])[0]
+        picture = self._full_view(self.episode.now.scene)[0]
         if self._window is None:
             return picture
-        self._window.show(picture, 1000 // CONTROL_HZ)
+        self._window.show(picture, round(1000 / self.episode.control_hz))
         return None
 
     def close(self) -> None:
-        self.simulation.world.close()
+        self.episode.world.close()
         if self._window is not None:
             self._window.close()
 
-    def _false_colour(self, poses: np.ndarray) -> np.ndarray:
-        return scene_picture(self._full_view.scenes(poses), len(self.rig.parts))
+    def _cameras(self) -> tuple[spaces.Box, View, View]:
+        """The image's space, what draws it, and what `render` draws with."""
+        high = np.tile(np.array([1, 1, len(self.rig.parts)], np.float32), (*self.size[::-1], 1))
+        views = View(uvl_camera, self.rig, self.size), View(false_colour_camera, self.rig)
+        return spaces.Box(0 * high, high), *views
 
     def _observe(self) -> Observation:
-        observation = self.simulation.observe()
-        if self.draws_scenes:
-            observation["image"] = self.last_scene = self._renderer.scenes(
-                self.simulation.shown[None]
-            )[0]
         if self._window is not None:
             self.render()
-        return observation
+        return self.task.full_observation(self.episode.now) | {"image": self.image()}
+
+
+class TranslatedEnv(CellEnv):
+    """The same, but its image is a fake photo. No UVL scene is read back on the way."""
+
+    def __init__(
+        self,
+        task: str | type[Task],
+        rig: Rig | PathLike | None = None,
+        translator: Translator | PathLike | None = None,
+        camera: str | None = None,
+        **options: Any,
+    ) -> None:
+        rig, self.translator = rig_and_translator(task, rig, translator, camera)
+        super().__init__(task, rig, **options)
+
+    def _cameras(self) -> tuple[spaces.Box, View, View]:
+        camera = self.translator.camera
+        return photo_space(self.size), View(camera, self.size), View(camera)
+
+
+def rig_and_translator(
+    task: str | type[Task],
+    rig: Rig | PathLike | None,
+    translator: Translator | PathLike | None,
+    camera: str | None,
+) -> tuple[Rig, Translator]:
+    """The task's own translator stands in for a missing one, and the translator's rig likewise."""
+    fitted = load_translator(translator or task_class(task).cell / "translator.safetensors")
+    rig = _through(load_rig(rig or fitted.rig), camera)
+    if translator is None and (found := fitted.rig.differences(rig)):
+        raise Sim2RealError(
+            f"The shipped translator does not fit this rig: {'; '.join(found)}. Make one with "
+            "`sim2real fit`, and pass it as translator=."
+        )
+    return fitted.adopt(rig), fitted
+
+
+def _through(rig: Rig, camera: str | None) -> Rig:
+    return rig if camera is None else rig.through(camera)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from sim2real_env.render import context
+from sim2real_env.rig import States
 from sim2real_env.rig.camera import Size
 from sim2real_env.translate import TextureTranslator, Translator
 
@@ -49,25 +50,24 @@ class HelpedCamera:
         for helper in self._helpers:
             _send(helper, (translator, size))
 
-    def __call__(self, poses: np.ndarray) -> np.ndarray:
-        helpers = self._helpers[: len(poses) // 2] if os.getpid() == self._owner else []
+    def __call__(self, states: States) -> np.ndarray:
+        helpers = self._helpers[: len(states) // 2] if os.getpid() == self._owner else []
         if not helpers:
-            return self._camera(poses)
-        frames = np.empty((len(poses), *self._size[::-1], 3), np.uint8)
-        (own_poses, *asked), (own, *answers) = (
-            np.array_split(each, len(helpers) + 1) for each in (poses, frames)
-        )
+            return self._camera(states)
+        frames = np.empty((len(states), *self._size[::-1], 3), np.uint8)
+        own_rows, *asked = np.array_split(np.arange(len(states)), len(helpers) + 1)
+        own, *answers = np.array_split(frames, len(helpers) + 1)
         try:
-            for helper, share in zip(helpers, asked, strict=True):
-                _send(helper, share)
-            own[:] = self._camera(own_poses)
+            for helper, rows in zip(helpers, asked, strict=True):
+                _send(helper, states[rows])
+            own[:] = self._camera(states[own_rows])
             for helper, answer in zip(helpers, answers, strict=True):
                 if helper.stdout.readinto(answer) < answer.nbytes:
                     raise BrokenPipeError
         except BaseException as error:
             self.close()  # an answer that is still on its way would be taken for the next one
             if isinstance(error, OSError):
-                return self._camera(poses)
+                return self._camera(states)
             raise
         return frames
 

@@ -1,18 +1,37 @@
 """The native vector environment, in stable-baselines3's dialect."""
 
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
+from sim2real_env.envs.vector import VectorCells, Wrap
 from sim2real_env.errors import Sim2RealError
 
 
-def make_sb3_vec(env_id: str, n_envs: int, seed: int | None = None, **options: Any) -> VecEnv:
-    """A monitored `VecEnv`. `options` are those of `gymnasium.make`."""
-    native = gymnasium.make_vec(
+def make_sb3_vec(
+    env_id: str,
+    n_envs: int,
+    seed: int | None = None,
+    wrapper_class: Wrap | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+    wrappers: Sequence[Wrap] = (),
+    **options: Any,
+) -> VecEnv:
+    """A monitored `VecEnv`. `options` are those of `gymnasium.make`.
+
+    Each environment is wrapped in `wrapper_class`, as by `make_vec_env`, and then in `wrappers`.
+    """
+    if wrapper_class is not None:
+        wrappers = [partial(wrapper_class, **wrapper_kwargs or {}), *wrappers]
+    if wrappers:
+        options["wrapper_class"] = partial(reduce, _apply, wrappers)
+    native: Any = gymnasium.make_vec(
         env_id, n_envs, "vector_entry_point", autoreset_mode=AutoresetMode.SAME_STEP, **options
     )
     env = _Adapter(native)
@@ -20,12 +39,21 @@ def make_sb3_vec(env_id: str, n_envs: int, seed: int | None = None, **options: A
     return VecMonitor(env)
 
 
+def _apply(env: gymnasium.Env, wrap: Wrap) -> gymnasium.Env:
+    return wrap(env)
+
+
 def _row(infos: dict[str, Any], i: int) -> dict[str, Any]:
-    return {key: infos[key][i] for key in infos if not key.startswith(("_", "final_"))}
+    """One environment's info. Gymnasium marks under "_KEY" which of them gave a key."""
+    return {
+        key: _row(values, i) if isinstance(values, dict) else values[i]
+        for key, values in infos.items()
+        if f"_{key}" in infos and infos[f"_{key}"][i] and key not in ("final_obs", "final_info")
+    }
 
 
 class _Adapter(VecEnv):
-    def __init__(self, native: VectorEnv) -> None:
+    def __init__(self, native: VectorCells) -> None:
         self._native = native
         super().__init__(
             native.num_envs, native.single_observation_space, native.single_action_space
@@ -35,7 +63,7 @@ class _Adapter(VecEnv):
     def reset(self) -> Any:
         if any(options != self._options[0] for options in self._options):
             raise Sim2RealError("These environments take one set of reset options for all.")
-        observations, infos = self._native.reset(seed=self._seeds, options=self._options[0])  # type: ignore[arg-type]
+        observations, infos = self._native.reset(seed=self._seeds, options=self._options[0])
         self.reset_infos = [_row(infos, i) for i in range(self.num_envs)]
         self._reset_seeds()
         self._reset_options()
@@ -61,23 +89,21 @@ class _Adapter(VecEnv):
         return list(self._native.render() or [None] * self.num_envs)
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        owner = self if attr_name.endswith("_space") else self._native
-        return [getattr(owner, attr_name) for _ in self._get_indices(indices)]
+        return [env.get_wrapper_attr(attr_name) for env in self._envs(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
-        raise NotImplementedError(
-            "These environments share their settings; pass them to make_sb3_vec."
-        )
+        for env in self._envs(indices):
+            env.set_wrapper_attr(attr_name, value)
 
     def env_method(
         self, method_name: str, *arguments: Any, indices: Any = None, **options: Any
     ) -> list[Any]:
-        if method_name not in ("expert_action", "render"):
-            raise NotImplementedError(f"These environments cannot {method_name} one by one.")
-        results = self.get_images() if method_name == "render" else self._native.expert_action()  # type: ignore[attr-defined]
-        return [results[i] for i in self._get_indices(indices)]
+        return [method(*arguments, **options) for method in self.get_attr(method_name, indices)]
 
     def env_is_wrapped(
         self, wrapper_class: type[gymnasium.Wrapper], indices: Any = None
     ) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        return [is_wrapped(env, wrapper_class) for env in self._envs(indices)]
+
+    def _envs(self, indices: Any) -> list[gymnasium.Env]:
+        return [self._native.envs[i] for i in self._get_indices(indices)]

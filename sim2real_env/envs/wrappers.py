@@ -1,6 +1,5 @@
-"""Wrappers that put a photo, fake or path-traced, where an observation had a scene."""
+"""Wrappers that put a photo, fake or path-traced, in an observation."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -10,14 +9,18 @@ from gymnasium.utils import RecordConstructorArgs
 
 from sim2real_env.control import photo_space
 from sim2real_env.envs.cell import CellEnv
+from sim2real_env.envs.views import View, given_camera
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.files import PathLike, shipped
-from sim2real_env.rig import Rig, load_rig
+from sim2real_env.files import PathLike
+from sim2real_env.rig import Rig
+from sim2real_env.sim import Simulator
 from sim2real_env.translate import Translator, load_translator
 from sim2real_env.translate.translator import FakeCamera
 
 
 class _Photographing(gymnasium.ObservationWrapper):
+    """Puts a photo where the observation has a UVL scene, alone or under `key`."""
+
     def __init__(self, env: gymnasium.Env, key: str) -> None:
         super().__init__(env)
         space = env.observation_space
@@ -34,38 +37,30 @@ class _Photographing(gymnasium.ObservationWrapper):
         self.observation_space = (
             spaces.Dict({**space, key: photo}) if isinstance(space, spaces.Dict) else photo
         )
-        self._camera: FakeCamera | None = None
-        self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._simulator = env.unwrapped if isinstance(env.unwrapped, Simulator) else None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        return self._unseen(lambda: super(_Photographing, self).reset(seed=seed, options=options))
+    def observation(self, observation: Any) -> Any:
+        if self._key is None:
+            return self._photo(observation)
+        return {**observation, self._key: self._photo(observation[self._key])}
 
-    def step(self, action: Any) -> Any:
-        return self._unseen(lambda: super(_Photographing, self).step(action))
+    def set_state(self, state: Any) -> Any:
+        """The environment's own, with the observation as this wrapper shows it."""
+        return self.observation(self.env.get_wrapper_attr("set_state")(state))
 
-    def _unseen(self, call: Callable[[], Any]) -> Any:
-        """Spare the environment drawing a scene that nothing would look at."""
-        if self._camera is None or not isinstance(self.env, CellEnv):
-            return call()
-        self.env.draws_scenes = False
-        try:
-            return call()
-        finally:
-            self.env.draws_scenes = True
+    def _photo(self, scene: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
-    def _photograph(self, cell: CellEnv) -> np.ndarray:
-        assert self._camera is not None
-        poses = cell.simulation.shown
-        if self._last is None or self._last[0] is not poses:
-            self._last = poses, self._camera(poses[None])[0]
-        return self._last[1].copy()
+    def _through(self, view: View) -> np.ndarray:
+        assert self._simulator is not None
+        return view(self._simulator.current_state())[0]
 
 
 class TranslateObservation(_Photographing, RecordConstructorArgs):
     """Turns the UVL in an observation, alone or under `key`, into a uint8 fake photo.
 
-    Over this package's environments it knows the geometry, and draws light and shadows. Over any
-    other it has only the UVL, which must be in the translator's layout.
+    Over a `Simulator` it paints the state, with light and shadows. Over any other environment it
+    has only the UVL, which must be in the translator's layout.
     """
 
     def __init__(
@@ -73,67 +68,48 @@ class TranslateObservation(_Photographing, RecordConstructorArgs):
     ) -> None:
         RecordConstructorArgs.__init__(self, translator=translator, key=key, _disable_deepcopy=True)
         _Photographing.__init__(self, env, key)
-        self.translator, cell = load_translator(translator), env.unwrapped
-        if isinstance(cell, CellEnv) and self.translator.has_rig:
-            cell.draw_as(self.translator.adopt(cell.rig))
-            cell.film, self._camera = self.translator.camera(), self.translator.camera(cell.size)
+        self.translator = load_translator(translator)
+        if not self.translator.has_rig:
+            self._simulator = None
+        if self._simulator is not None:
+            self.translator.adopt(self._simulator.rig)  # refuses another rig
+        self._view = View(self.translator.camera, self._size)
+        self._full_view = View(self.translator.camera)
 
-    def observation(self, observation: Any) -> Any:
-        scene, cell = observation.get(self._key) if self._key else observation, self.unwrapped
+    def render(self) -> Any:
+        if self._simulator is None or self.render_mode != "rgb_array":
+            return super().render()
+        return self._through(self._full_view)
+
+    def _photo(self, scene: np.ndarray) -> np.ndarray:
+        cell = self._simulator
+        if cell is None:
+            return self.translator.translate(scene)
         # A wrapper in between may have changed the scene, and then the state no longer tells it.
-        if (
-            self._camera
-            and isinstance(cell, CellEnv)
-            and (scene is None or scene is cell.last_scene)
-        ):
-            photo = self._photograph(cell)
-        else:
-            photo = self.translator.translate(scene)
-        return {**observation, self._key: photo} if self._key else photo
+        if not isinstance(cell, CellEnv) or np.array_equal(scene, cell.image()):
+            return self._through(self._view)
+        if not _same_layout(cell.rig, self.translator.rig):
+            raise Sim2RealError(
+                "Another wrapper changes the UVL, so that must be drawn in the translator's "
+                "layout. Make the environment with rig=translator.rig."
+            )
+        return self.translator.translate(scene)
 
 
 class CameraObservation(_Photographing, RecordConstructorArgs):
-    """Shows a UVL environment of this package through another camera, such as a `StandInCamera`."""
+    """Shows a `Simulator`'s UVL environment through another camera, such as a `StandInCamera`."""
 
     def __init__(self, env: gymnasium.Env, camera: FakeCamera) -> None:
         RecordConstructorArgs.__init__(self, camera=camera, _disable_deepcopy=True)
         _Photographing.__init__(self, env, "image")
-        self._camera = camera
+        if self._simulator is None:
+            raise Sim2RealError(f"{env.unwrapped} has no `rig` and `current_state` to photograph.")
+        self._view = View(given_camera, camera)
 
-    def observation(self, observation: Any) -> Any:
-        assert isinstance(self.unwrapped, CellEnv)
-        return {**observation, "image": self._photograph(self.unwrapped)}
-
-
-def _shipped_translator(task: str) -> str:
-    return str(shipped(f"assets/{task}/translator.safetensors"))
+    def _photo(self, scene: np.ndarray) -> np.ndarray:
+        return self._through(self._view)
 
 
-def rig_and_translator(
-    task: str, rig: Rig | PathLike | None, translator: Translator | PathLike | None
-) -> tuple[Rig, Translator]:
-    """The shipped translator stands in for a missing one, and the translator's rig likewise."""
-    fitted = load_translator(translator or _shipped_translator(task))
-    if rig is None:
-        return fitted.rig, fitted
-    rig = load_rig(rig)
-    if translator is None and (found := fitted.rig.differences(rig)):
-        raise Sim2RealError(
-            f"The shipped translator does not fit this rig: {'; '.join(found)}. Make one with "
-            "`sim2real fit`, and pass it as translator=."
-        )
-    return fitted.adopt(rig), fitted
-
-
-def make_translated(
-    task: str,
-    rig: Rig | PathLike | None = None,
-    translator: Translator | PathLike | None = None,
-    **options: Any,
-) -> gymnasium.Env:
-    cell = CellEnv(task, rig_and_translator(task, rig, translator)[0], **options)
-    # Gymnasium remakes an environment from the wrapper's argument, so that must be as it was given.
-    return TranslateObservation(cell, translator or _shipped_translator(task))
-
-
-make_translated.metadata = CellEnv.metadata  # type: ignore[attr-defined]
+def _same_layout(rig: Rig, other: Rig) -> bool:
+    pairs = zip(rig.parts, other.parts, strict=True)
+    return all(np.array_equal(a.surface.uv, b.surface.uv) for a, b in pairs)

@@ -1,6 +1,6 @@
-"""The reacher and pose imitation, and how they are cloned."""
+"""Policies, which are a task's expert on an estimated state, and how they are cloned."""
 
 from sim2real_env.policies.cloning import train
-from sim2real_env.policies.policy import Policy, PoseImitator, Reacher, load_policy, predict
+from sim2real_env.policies.policy import Policy, load_policy, predict
 
-__all__ = ["Policy", "PoseImitator", "Reacher", "load_policy", "predict", "train"]
+__all__ = ["Policy", "load_policy", "predict", "train"]

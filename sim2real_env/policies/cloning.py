@@ -3,20 +3,20 @@
 import time
 from typing import Literal
 
-from sim2real_env.control import Controls, Task
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.formats.trees import rig_to_tree
 from sim2real_env.perception.frame_sources import FrameSource, Painted, Translated
 from sim2real_env.perception.training import MAX_PIXELS, EstimatorTraining, new_estimator
 from sim2real_env.photos import Photos
-from sim2real_env.policies.policy import POLICIES, Policy
+from sim2real_env.policies.policy import Policy
 from sim2real_env.rig import Rig, load_rig
+from sim2real_env.tasks import task_class
 from sim2real_env.training import Run
 from sim2real_env.translate import Translator, load_translator
 from sim2real_env.translate.backdrop import median_backdrop
 
-STEPS = {"reach": 4000, "pose": 4000}
+STEPS = 4000
 
 LookName = Literal["translated", "randomised", "plain"]
 Architecture = Literal["two-looks", "paper"]
@@ -25,7 +25,7 @@ Architecture = Literal["two-looks", "paper"]
 def train(
     rig: Rig | PathLike,
     translator: Translator | PathLike | None,
-    task: Task,
+    task: str,
     out: PathLike | None = None,
     *,
     look: LookName = "translated",
@@ -41,20 +41,20 @@ def train(
     else from the median of `photos`.
     """
     started, rig = time.monotonic(), load_rig(rig)
-    Controls(rig, task)  # refuses a task that the rig cannot do
+    unknown = task_class(task)(rig).unknown  # refuses a task that the rig cannot do
     path = None if out is None else check_output(out, overwrite)
     fitted = None if translator is None else load_translator(translator)
     rig = rig if fitted is None else fitted.adopt(rig)
     source = _source(rig, fitted, look, photos)
-    steps = STEPS[task] if steps is None else steps
+    steps = STEPS if steps is None else steps
     settings = {"look": look, "architecture": architecture, "steps": steps, "seed": seed}
     run = Run(
         path, [rig_to_tree(rig), task, settings, source.backdrop, fitted and fitted.record], seed
     )
-    model = new_estimator(rig, POLICIES[task].unknown, source.backdrop, seed, architecture)
+    model = new_estimator(rig, unknown, source.backdrop, seed, architecture)
     curves = run.train(f"cloning {task}", EstimatorTraining(model, source, steps, seed), steps)
-    policy = POLICIES[task](
-        model, settings | {"curves": curves, "seconds": time.monotonic() - started}
+    policy = Policy(
+        task, model, settings | {"curves": curves, "seconds": time.monotonic() - started}
     )
     if path is not None:
         policy.save(path)

@@ -17,9 +17,9 @@ _ENVIRONMENTS = 16
 class ExpertDataset(Dataset[tuple[dict[str, Tensor], Tensor]]):
     """Observations exactly as the environment gives them, each with the expert's action there.
 
-    The arm is driven by that action plus Gaussian `noise`, so that the data shows how to recover
-    from mistakes. `options` are those of `gymnasium.make`. All is held in memory: 49 kB a pair at
-    the default image size.
+    The arm is driven by that action plus Gaussian `noise`, in full steps, so that the data shows
+    how to recover from mistakes. `options` are those of `gymnasium.make`. All is held in memory:
+    49 kB a pair at the default image size.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class ExpertDataset(Dataset[tuple[dict[str, Tensor], Tensor]]):
             envs.single_observation_space,
             envs.single_action_space,
         )
+        spread = noise * envs.get_attr("action_mode")[0].full_step
         observations, _ = envs.reset(seed=rng.integers(1 << 31, size=count).tolist())
         self.observations = {
             key: np.empty((size, *v.shape[1:]), v.dtype) for key, v in observations.items()
@@ -48,7 +49,7 @@ class ExpertDataset(Dataset[tuple[dict[str, Tensor], Tensor]]):
             for key, values in observations.items():
                 self.observations[key][rows] = values[: size - start]
             self.actions[rows] = actions[: size - start]
-            observations = envs.step(actions + rng.normal(0, noise, actions.shape))[0]
+            observations = envs.step(actions + rng.normal(0, spread, actions.shape))[0]
         envs.close()
 
     def __len__(self) -> int:

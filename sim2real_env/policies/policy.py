@@ -1,11 +1,13 @@
 """Policies: an estimated state from an image, an action from that state, and their files."""
 
-from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
+from gymnasium import spaces
 from tqdm import tqdm
 
-from sim2real_env.control import JOINT_STEP_RAD, TOOL_STEP_M, Observation, towards
+from sim2real_env.control import Observation
+from sim2real_env.control.modes import ActionMode
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.perception.estimator import CONFIDENT, Estimate, Estimator
@@ -13,19 +15,29 @@ from sim2real_env.photos import Photos
 from sim2real_env.policies.policy_file import read_policy, write_policy
 from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
-from sim2real_env.rig.states import Unknown
 from sim2real_env.stored import Tree
+from sim2real_env.tasks import task_class
+from sim2real_env.tasks.task import Task
 
 
-class Policy(ABC):
-    """`record` holds the settings that it was cloned with, and its loss curves."""
+class Policy:
+    """The expert of the registered `task`, acting on the state that `estimator` sees.
 
-    task: str
-    unknown: Unknown
+    `record` holds the settings that it was cloned with, and its loss curves.
+    """
 
-    def __init__(self, estimator: Estimator, record: Tree) -> None:
+    def __init__(
+        self, task: str, estimator: Estimator, record: Tree, action_mode: str | None = None
+    ) -> None:
+        self.task, self.task_class = task, task_class(task)
         self.estimator, self.record = estimator.eval(), record
-        self.rig = estimator.rig
+        self.rig, self.unknown = estimator.rig, estimator.unknown
+        self._action_mode = self.task_class.checked_mode(action_mode)
+        if self.unknown != self.task_class.unknown:
+            raise Sim2RealError(
+                f"This policy estimates the {self.unknown}, and the task {task!r} as it is "
+                f"registered needs the {self.task_class.unknown}. Train it again."
+            )
 
     def estimate(self, photo: np.ndarray) -> Estimate:
         """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size."""
@@ -66,61 +78,56 @@ class Policy(ABC):
         if episode_start is not None:
             memory[np.asarray(episode_start, bool).reshape(-1)] = np.nan
         memory[~doubtful] = found[~doubtful]
-        actions = np.nan_to_num(self._act(batch, memory))
+        rows = ({key: values[i] for key, values in batch.items()} for i in range(len(memory)))
+        actions = np.stack([self._act(*pair) for pair in zip(rows, memory, strict=True)])
         return actions[0] if single else actions, (memory,)
 
     def sought(self, estimate: Estimate) -> np.ndarray:
         """The (J,) joints, or the (K, 3) planar poses of the objects."""
         return (estimate.state.joints if self.unknown == "joints" else estimate.state.planar)[0]
 
-    def _check(self, batch: Observation) -> None:
-        wanted = {"joints": len(self.rig.arm)} | (
-            {"target": len(self.rig.objects)} if self.task == "reach" else {}
-        )
-        for key, length in wanted.items():
-            if key not in batch or batch[key].shape[-1] != length:
-                raise Sim2RealError(
-                    f"This {self.task} policy needs {length} values in {key!r}. "
-                    "The environment has another task or rig."
-                )
-
-    @abstractmethod
-    def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray: ...
-
     def save(self, path: PathLike) -> None:
         write_policy(path, self.task, self.estimator, self.record)
 
+    @cached_property
+    def _controller(self) -> tuple[Task, ActionMode]:
+        task = self.task_class(self.rig)
+        return task, task.action_mode(self._action_mode)
 
-class Reacher(Policy):
-    """Brings the tool to the hover point above the target object."""
+    @cached_property
+    def _space(self) -> spaces.Dict:
+        return self._controller[0].full_observation_space()
 
-    task, unknown = "reach", "objects"
+    def _check(self, batch: Observation) -> None:
+        for key, space in self._space.items():
+            if key not in batch or batch[key].shape[1:] != space.shape:
+                raise Sim2RealError(
+                    f"This {self.task} policy needs {key!r} of shape {space.shape}. "
+                    "The environment has another task or rig."
+                )
 
-    def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray:
-        targets = believed[np.arange(len(believed)), batch["target"].argmax(1)]
-        return towards(self.rig.hover_points(targets), batch["tool_position"], TOOL_STEP_M)
-
-
-class PoseImitator(Policy):
-    """Brings the arm to the pose of the demonstrator in the image."""
-
-    task, unknown = "pose", "joints"
-
-    def _act(self, batch: Observation, believed: np.ndarray) -> np.ndarray:
-        return towards(believed, batch["joints"], JOINT_STEP_RAD)
-
-
-POLICIES: dict[str, type[Policy]] = {"reach": Reacher, "pose": PoseImitator}
+    def _act(self, observation: Observation, believed: np.ndarray) -> np.ndarray:
+        task, mode = self._controller
+        goal = {key: observation[key] for key in task.goal_space()}
+        scene = self.rig.states(**{self.unknown: believed[None]})
+        now = task.estimated_moment(observation["joints"].astype(float), scene, goal)
+        return mode.action_towards(task.expert(now), now.joints, now.tool_pose)
 
 
-def load_policy(policy: Policy | PathLike, rig: Rig | PathLike | None = None) -> Policy:
-    """Open a policy file, which runs no code. With `rig`, refuse a policy made for another."""
+def load_policy(
+    policy: Policy | PathLike, rig: Rig | PathLike | None = None, action_mode: str | None = None
+) -> Policy:
+    """Open a policy file, which runs no code. With `rig`, refuse a policy made for another.
+
+    Give the environment's `action_mode`, if that is not the task's own.
+    """
     if not isinstance(policy, Policy):
-        task, estimator, record = read_policy(policy)
-        policy = POLICIES[task](estimator, record)
+        policy = Policy(*read_policy(policy))
     if rig is not None:
         policy.rig.adopt(load_rig(rig), "The policy")
-    return policy
+    if action_mode is None:
+        return policy
+    return Policy(policy.task, policy.estimator, policy.record, action_mode)
 
 
 def predict(
@@ -141,7 +148,7 @@ def predict(
     if path is not None:
         states = np.stack([policy.sought(each) for each in estimates.values()])
         confidence = np.stack([each.confidence for each in estimates.values()])
-        if policy.task == "pose":
+        if policy.unknown == "joints":
             write_table(path, rig, list(estimates), joints=states, extra={"confidence": confidence})
         else:
             extra = {

@@ -2,15 +2,14 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from sim2real_env.control import CONTROL_HZ, Controls, towards
 from sim2real_env.drawing import VideoFile, Window
-from sim2real_env.envs.tasks import TASKS
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.policies import Policy, load_policy
@@ -18,6 +17,7 @@ from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.env import RealCellEnv
 from sim2real_env.real.feed import RecordingEnded, Source
 from sim2real_env.rig import Rig
+from sim2real_env.tasks.task import Task
 
 # In steps: the arm rests once it is this near its goal, until the goal is this far away. So noise
 # in the estimate does not make it tremble.
@@ -42,6 +42,7 @@ def deploy(
     *,
     arm: ArmSource | None = None,
     target: str | None = None,
+    options: Mapping[str, Any] | None = None,
     rig: Rig | PathLike | None = None,
     seconds: float | None = None,
     record: PathLike | None = None,
@@ -51,40 +52,30 @@ def deploy(
 ) -> Deployment:
     """Run until the recording ends, `seconds` pass, Q is pressed or `on_step` returns true.
 
+    `options` are the task's reset options, and `target` is short for the one of that name.
     Without `arm`, a simulated arm follows the camera. However it ends, the arm stops where it is.
     """
     path, policy = (
         None if record is None else check_output(record, overwrite),
         load_policy(policy),
     )
-    names = [part.name for part in policy.rig.objects]
-    if policy.task == "pose" and target is not None:
-        raise Sim2RealError("Pose imitation takes no target.")
-    if policy.task == "reach" and target is None and arm is not None and len(names) > 1:
-        raise Sim2RealError(
-            f"Say what the real arm should reach for: a target among {', '.join(names)}."
-        )
-    index = (
-        Controls(policy.rig, "reach").target_index(0 if target is None else target)
-        if policy.task == "reach"
-        else None
-    )
-    step_size = TASKS[policy.task].step_size
+    task = policy.task_class(policy.rig)
+    named = {} if target is None else {"target": target}
+    options = _complete({**(options or {}), **named}, task, is_real=arm is not None)
     with ExitStack() as stack:
-        film = path and stack.enter_context(VideoFile(path, CONTROL_HZ))
+        film = path and stack.enter_context(VideoFile(path, task.control_hz))
         window = stack.enter_context(closing(Window("sim2real deploy"))) if show else None
         if window:  # a window that cannot open aborts the process, so find that out first
             window.show(policy.estimator.backdrop)
         env = stack.enter_context(RealCellEnv(policy, camera, arm, rig=rig))
-        run = Deployment(env.reset(options={"target": index})[0]["joints"])
+        run = Deployment(env.reset(seed=0, options=options)[0]["joints"])
         deadline = time.monotonic() + (np.inf if seconds is None else seconds)
         stack.enter_context(suppress(RecordingEnded))
         while time.monotonic() < deadline:
-            left = env.remaining()
-            run.resting = bool(
-                np.abs(left).max() < step_size * (_WAKE_BEYOND if run.resting else _REST_WITHIN)
-            )
-            action = np.nan_to_num(towards(left, np.zeros(1), step_size)) * (not run.resting)
+            now = env.now
+            steps = env.task.expert(now).steps_away(now.joints, now.tool_pose)
+            run.resting = steps < (_WAKE_BEYOND if run.resting else _REST_WITHIN)
+            action = env.action_mode.hold(now.joints) if run.resting else env.expert_action()
             observation, *_, info = env.step(action)
             run.joints, run.held, run.steps = observation["joints"], info["held"], run.steps + 1
             if run.held:
@@ -97,3 +88,17 @@ def deploy(
             if (window and window.show(picture) == "q") or (on_step and on_step(run)):
                 break
     return run
+
+
+def _complete(options: dict[str, Any], task: Task, is_real: bool) -> dict[str, Any]:
+    """The options, checked before anything is connected. A real arm is given every one."""
+    task.check_options(options)
+    names = [part.name for part in task.rig.objects]
+    if "target" in task.options and (not is_real or len(names) == 1):
+        options = {"target": 0} | options
+    if is_real and (missing := [name for name in task.options if name not in options]):
+        among = f" A target is one of {', '.join(names)}." if "target" in missing else ""
+        raise Sim2RealError(f"Say what the real arm should do: give {', '.join(missing)}.{among}")
+    rng = np.random.default_rng(0)
+    task.choose_goal(rng, task.reset(rng), options)
+    return options

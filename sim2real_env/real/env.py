@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -11,13 +12,12 @@ import numpy as np
 from sim2real_env.control import (
     CONTROL_HZ,
     DEFAULT_IMAGE_SIZE,
-    Controls,
     Observation,
+    as_rate,
     as_size,
     photo_space,
 )
 from sim2real_env.drawing import caption, outline
-from sim2real_env.envs.tasks import TASKS
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.policies import Policy, load_policy
@@ -28,9 +28,11 @@ from sim2real_env.real.monitors import AGREEING_FRAMES, CameraMonitors
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.camera import Size, resize
-from sim2real_env.rig.envelope import Envelope
+from sim2real_env.tasks import task_class
+from sim2real_env.tasks.task import Goal, Moment, Task
 
 _LOST_AFTER_S = 3.0
+_LOOK_EVERY_S = 1 / CONTROL_HZ  # at slower control rates too, or the monitors see gaps
 
 
 class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
@@ -48,57 +50,64 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         policy: Policy | PathLike,
         camera: Source,
         arm: ArmSource | None = None,
-        task: str | None = None,
+        task: str | type[Task] | None = None,
         rig: Rig | PathLike | None = None,
         image_size: int | Size = DEFAULT_IMAGE_SIZE,
         render_mode: str | None = None,
+        action_mode: str | None = None,
+        control_hz: float | None = None,
     ) -> None:
         self.policy = load_policy(policy)
         self.rig = (
             self.policy.rig if rig is None else self.policy.rig.adopt(load_rig(rig), "The policy")
         )
-        if task not in (None, self.policy.task):
-            raise Sim2RealError(f"This is a {self.policy.task} policy, and the task is {task}.")
+        if task is not None and task_class(task) is not self.policy.task_class:
+            name = task if isinstance(task, str) else task.__name__
+            raise Sim2RealError(f"This is a {self.policy.task} policy, and the task is {name}.")
         self.render_mode, self._size = render_mode, as_size(image_size)
-        self.controls, self._task = Controls(self.rig, self.policy.task), TASKS[self.policy.task]
-        self.observation_space = self.controls.observation_space(photo_space(self._size))
-        self.action_space = self.controls.action_space()
-        self.target: int | None = None
+        self.task = self.policy.task_class(self.rig)
+        self.action_mode = self.task.action_mode(action_mode)
+        self.control_hz = as_rate(self.task.control_hz if control_hz is None else control_hz)
+        self.metadata = self.metadata | {"render_fps": self.control_hz}
+        self.observation_space = self.task.full_observation_space(image=photo_space(self._size))
+        self.action_space = self.action_mode.space
         self._monitor = CameraMonitors(self.policy.estimator, self.rig)
         self._renderer = Renderer(self.rig, self.rig.camera.size_of_at_most(640 * 480))
         with ExitStack() as stack:
             self._feed = stack.enter_context(Feed(camera, self.rig.camera.size))
-            if arm is not None and self.policy.task == "reach" and not self._feed.live:
+            if arm is not None and self.task.unknown == "objects" and not self._feed.live:
                 raise Sim2RealError(
                     "A recording cannot say where the objects are now. Use a live camera."
                 )
-            envelope = (
-                Envelope.above_objects
-                if self.policy.task == "reach"
-                else Envelope.within_joint_range
-            )
             self._guard = stack.enter_context(
-                Guard(self.rig, envelope(self.rig), arm, self._monitor.all)
+                Guard(self.rig, self.task.envelope(), arm, self._monitor.all)
             )
             self._open = stack.pop_all()
         self._frame: Frame | None = None
+        self._now: Moment | None = None
+        self._goal: Goal | None = None
+        self._options: dict[str, Any] = {}
         self._held: str | None = None
         self._acted = 0.0
+
+    @property
+    def now(self) -> Moment:
+        """The measured arm and the believed scene, at the last observation."""
+        if self._now is None:
+            raise Sim2RealError("Call reset first: this environment has no episode yet.")
+        return self._now
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """For reaching, `options={"target": NAME}` chooses the object; else one is drawn."""
+        """`options` are the task's own. Nothing here can lay the cell out."""
         super().reset(seed=seed)
         with self._or_stop():
             self._guard.hold()
-            if self.policy.task == "reach":
-                drawn = self.np_random.integers(len(self.rig.objects))
-                self.target = self.controls.target_index((options or {}).get("target", drawn))
-                self._monitor.belief.needed = [self.target]
-            self._held = None
+            self.task.check_options(options or {})
+            self._options, self._goal, self._held = dict(options or {}), None, None
             for _ in range(AGREEING_FRAMES - 1):
-                self._observe()
+                self._look(self._acted)
             return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
@@ -107,50 +116,32 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         `info["held"]` says why the guard kept the arm still, or is empty.
         """
         with self._or_stop():
-            if self._frame is None:
-                raise Sim2RealError("Call reset before step.")
-            goal = self.controls.joint_goals(self._joints, self._tool, action)
-            self._held = self._guard.objection(self._joints)
-            if self._held is None and np.any(action):
-                self._held = self._guard.move(goal, self._monitor.belief.state.object_poses[0])
+            now = self.now
+            goal = self.action_mode.joint_goals(now.joints, now.tool_pose, action)
+            self._held = self._objection()
+            if self._held is None and not np.array_equal(action, self.action_mode.hold(now.joints)):
+                self._held = self._guard.move(goal, now.object_poses)
             else:
                 self._guard.hold()
+            assert self._frame is not None
             self._acted = time.monotonic()
             latency_s = self._acted - self._frame.arrived
             observation, info = self._observe()
-        return (
-            observation,
-            float(info["is_success"]),
-            info["is_success"],
-            False,
-            info | {"latency_s": latency_s},
-        )
+        success = info["is_success"]
+        return observation, float(success), success, False, info | {"latency_s": latency_s}
 
-    def remaining(self) -> np.ndarray:
-        """From the tool to the hover point, or the joints to the demonstrator's. May be NaN."""
-        if self.target is None:
-            return self._monitor.belief.state.joints[0] - self._joints
-        return (
-            self.rig.hover_points(self._monitor.belief.state.positions[0, self.target]) - self._tool
-        )
+    def expert_action(self) -> np.ndarray:
+        """What the task's expert would do, if the cell is as it is believed to be."""
+        now = self.now
+        return self.action_mode.action_towards(self.task.expert(now), now.joints, now.tool_pose)
 
     def render(self) -> Any:
         """The newest frame, with the outline of what is believed and of the arm that follows."""
+        labels = self._renderer.labels(self.now.scene)[0]
         assert self._frame is not None
-        believed = self._monitor.belief.state
-        state = (
-            believed
-            if self.target is None
-            else self.rig.states(self._joints[None], believed.object_poses)
-        )
-        picture = outline(
-            resize(self._frame.image, self._renderer.size), self._renderer.labels(state)[0]
-        )
-        doing = (
-            "imitating"
-            if self.target is None
-            else f"reaching for {self.rig.objects[self.target].name}"
-        )
+        picture = outline(resize(self._frame.image, self._renderer.size), labels)
+        names = ", ".join(self.rig.objects[k].name for k in self._monitor.belief.needed)
+        doing = f"{self.policy.task} {names}".strip()
         caption(picture, f"holding: {self._held}".replace("×", "x") if self._held else doing)
         return picture
 
@@ -165,27 +156,45 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             self.close()
             raise
 
-    def _observe(self) -> tuple[Observation, dict[str, Any]]:
-        """Wait out the control period, then for a frame, so that the frame is new when acted on."""
-        due = self._acted + 0.8 / CONTROL_HZ
+    def _objection(self) -> str | None:
+        unsettled = "the goal rests on something unseen" if self._goal is None else None
+        return self._guard.objection(self.now.joints) or unsettled
+
+    def _look(self, due: float) -> Frame:
+        """Show the monitors the first new frame after the time `due`, and return the newest."""
         time.sleep(max(0, due - time.monotonic()))
         after = max(due, self._frame.arrived) if self._frame else 0
-        frame = self._feed.newer_than(after, MAX_AGE_S - 1 / CONTROL_HZ)
+        frame = self._feed.newer_than(after, MAX_AGE_S - _LOOK_EVERY_S)
         if frame is not None:
             self._frame = frame
             self._monitor.see(frame)
         assert self._frame is not None
         if time.monotonic() - self._frame.arrived > _LOST_AFTER_S and frame is None:
             raise CameraLost(f"Lost {self._feed.name}: no frame for {_LOST_AFTER_S:.0f} s.")
-        self._joints = self._guard.joints()
-        self._tool = self.rig.arm.tool_pose(self._joints)[:3, 3]
-        image = self._frame.image
+        return self._frame
+
+    def _observe(self) -> tuple[Observation, dict[str, Any]]:
+        """Wait out the control period, then for a frame, so that the frame is new when acted on."""
+        due = self._acted + 0.8 / self.control_hz
+        while due - time.monotonic() > 2 * _LOOK_EVERY_S:
+            self._look(time.monotonic() + _LOOK_EVERY_S)
+        image = self._look(due).image
         if image.shape[1::-1] != self.rig.camera.size:
             image = np.zeros((*self.rig.camera.size[::-1], 3), np.uint8)
-        observation = self.controls.observe(self._joints, self._tool, self.target)
-        distance = float(np.linalg.norm(self.remaining()))
-        success = distance < self._task.default_tolerance and not self._guard.objection(
-            self._joints
-        )
-        info = {"is_success": success, "distance": distance, "held": self._held or ""}
-        return observation | {"image": self.rig.camera.prepare(image, self._size).copy()}, info
+        self._now = now = self._moment()
+        success = bool(self.task.success(now)) and not self._objection()
+        distance = float(self.task.distance(now))
+        observation = {k: np.nan_to_num(v) for k, v in self.task.full_observation(now).items()}
+        observation["image"] = self.rig.camera.prepare(image, self._size).copy()
+        return observation, {"is_success": success, "distance": distance, "held": self._held or ""}
+
+    def _moment(self) -> Moment:
+        """The goal is chosen again at each frame, until all that it rests on has been seen."""
+        belief, goal = self._monitor.belief, self._goal
+        now = self.task.estimated_moment(self._guard.joints(), belief.state, goal or {})
+        if goal is None:
+            goal = self.task.choose_goal(self.np_random, now.scene, self._options)
+            belief.needed = list(self.task.required_objects(goal))
+            if all(np.isfinite(value).all() for value in goal.values()):
+                self._goal = goal
+        return replace(now, goal=goal)

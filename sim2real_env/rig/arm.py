@@ -10,7 +10,7 @@ _MARGIN_RAD = 0.11
 _TILT_M = 0.1  # a radian of tilt costs as much as this distance
 _UPRIGHT_COS = np.cos(np.radians(1))
 _IDENTITY = np.eye(4)
-_PLACE = np.array([[1.0], [0.0]])  # keeps a place, and drops the direction under it
+_PLACE = np.array([[1.0], [0.0], [0.0]])  # keeps a place, and drops the directions under it
 _LEVI_CIVITA = np.cross(np.eye(3)[:, None], np.eye(3)).reshape(9, 3)
 
 
@@ -30,9 +30,7 @@ class Arm:
     limits: np.ndarray  # (J, 2) radians, or metres where prismatic
     efforts: np.ndarray  # (J,) N·m or N
     masses_kg: np.ndarray  # (J,) of all that moves with each body
-    tool_to_last: (
-        np.ndarray
-    )  # (4, 4) the tool point in body J's frame; its z points out of the flange
+    tool_to_last: np.ndarray  # (4, 4) the tool point in body J's frame, z out of the flange
     names: tuple[str, ...] = ()  # of the joints, as the URDF has them; older files lack them
 
     def __len__(self) -> int:
@@ -81,43 +79,59 @@ class Arm:
         return spin, axes * self.prismatic[:, None] + cross(poses[..., 1:, :3, 3], spin)
 
     def inverse_kinematics(
-        self, points: np.ndarray, start: np.ndarray, iterations: int = 30
+        self,
+        points: np.ndarray,
+        start: np.ndarray,
+        iterations: int = 30,
+        rotations: np.ndarray | None = None,
     ) -> np.ndarray:
         """Joints near `start` that bring the tool to (..., 3) `points`, pointing down if it can.
 
-        Damped least squares within the working limits. A point out of reach gives the closest pose
-        found, so check the result with `tool_pose` where that matters.
+        With (..., 3, 3) `rotations`, the tool takes those instead. Damped least squares within the
+        working limits. A point out of reach gives the closest pose found, so check the result with
+        `tool_pose` where that matters.
         """
         joints = start + np.zeros((*points.shape[:-1], 1))
-        joints, leaning = self._solve(points, joints, iterations, _TILT_M)
+        if rotations is not None:
+            return self._solve(points, rotations.mT[..., ::-2, :], joints, iterations, _TILT_M)[0]
+        joints, leaning = self._solve(points, DOWN[None], joints, iterations, _TILT_M)
         if leaning.any():  # a small arm cannot point down everywhere, and the place matters more
-            joints[leaning] = self._solve(points[leaning], joints[leaning], iterations, 0)[0]
+            joints[leaning] = self._solve(
+                points[leaning], DOWN[None], joints[leaning], iterations, 0
+            )[0]
         return joints
 
     def _solve(
-        self, points: np.ndarray, joints: np.ndarray, iterations: int, tilt_m: float
+        self,
+        points: np.ndarray,
+        directions: np.ndarray,
+        joints: np.ndarray,
+        iterations: int,
+        tilt_m: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The joints, and where the tool still leant before the last step.
 
+        `directions` are (..., 1 or 2, 3): where the tool's z axis should point, then its x axis.
         Each environment step runs this, so it is written to make few NumPy calls.
         """
         (lowest, highest), (low, high) = self.limits.T, self.working_limits.T
         low = np.maximum(np.minimum(joints, low), lowest)
         high = np.minimum(np.maximum(joints, high), highest)
-        wanted = np.empty((*points.shape[:-1], 2, 3))  # the tool's place, and its direction
-        wanted[..., 0, :], wanted[..., 1, :] = points, tilt_m * DOWN
-        on_tool = self.tool_to_last.T[:1:-1] * [[1], [tilt_m]]
+        rows = 1 + directions.shape[-2]
+        wanted = np.empty((*points.shape[:-1], rows, 3))  # the tool's place, and its directions
+        wanted[..., 0, :], wanted[..., 1:, :] = points, tilt_m * directions
+        on_tool, place = (self._on_tool * [[1], [tilt_m], [tilt_m]])[:rows], _PLACE[:rows]
         for _ in range(iterations):
             poses = self.forward_kinematics(joints)
             tool = on_tool @ poses[..., -1, :3, :].mT
-            error = (wanted - tool).reshape(*points.shape[:-1], 6, 1)
+            error = (wanted - tool).reshape(*points.shape[:-1], 3 * rows, 1)
             if np.abs(error).max() < 2e-4:
                 break
             axes = self.axes[:, None] @ poses[..., 1:, :3, :3].mT
-            jacobian = cross(axes, tool[..., None, :, :] - poses[..., 1:, None, :3, 3] * _PLACE)
+            jacobian = cross(axes, tool[..., None, :, :] - poses[..., 1:, None, :3, 3] * place)
             if self._slides:
-                jacobian = np.where(self.prismatic[:, None, None], axes * _PLACE, jacobian)
-            jacobian = jacobian.reshape(*joints.shape, 6)
+                jacobian = np.where(self.prismatic[:, None, None], axes * place, jacobian)
+            jacobian = jacobian.reshape(*joints.shape, 3 * rows)
             gradient = jacobian @ error
             free = np.where(gradient[..., 0] > 0, joints < high, joints > low)[..., None]
             jacobian *= free  # the others make up for a joint that is against its limit
@@ -125,6 +139,11 @@ class Arm:
             step *= 0.3 / np.abs(step).max(-1, keepdims=True, initial=0.3)
             joints = np.minimum(np.maximum(joints + step, low), high)
         return joints, poses[..., -1, 2, :] @ self.tool_to_last[:, 2] > -_UPRIGHT_COS
+
+    @cached_property
+    def _on_tool(self) -> np.ndarray:
+        """(3, 4) the tool's point, z axis and x axis in the last body's frame."""
+        return self.tool_to_last.T[[3, 2, 0]]
 
     @cached_property
     def _slides(self) -> bool:

@@ -33,16 +33,17 @@ def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray
             jammed |= ~free.any(1)
         rows = rows[jammed]
         if not len(rows):
-            return _alike_by_y(rig, placed)
+            return np.take_along_axis(placed, alike_by_y(rig, placed[..., 1])[..., None], 1)
     raise Sim2RealError("The objects do not fit side by side in object_area. Make it larger.")
 
 
-def _alike_by_y(rig: Rig, placed: np.ndarray) -> np.ndarray:
+def alike_by_y(rig: Rig, ys: np.ndarray) -> np.ndarray:
+    """(N, K) indices that put alike objects in order of their (N, K) `ys`, absent ones last."""
+    order = np.tile(np.arange(ys.shape[1]), (len(ys), 1))
     for asset in {part.asset for part in rig.objects} - {None}:
         alike = np.flatnonzero([part.asset == asset for part in rig.objects])
-        order = alike[placed[:, alike, 1].argsort(1)]
-        placed[:, alike] = np.take_along_axis(placed, order[..., None], 1)
-    return placed
+        order[:, alike] = alike[ys[:, alike].argsort(1, kind="stable")]
+    return order
 
 
 def sample_joints(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:

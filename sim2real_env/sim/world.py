@@ -90,7 +90,8 @@ class World:
         return np.array(self._joints)
 
     def current_state(self) -> States:
-        return States(np.array([self._joints]), self._poses[None].copy())
+        lights = self._start[0].lights.copy()
+        return States(np.array([self._joints]), self._poses[None].copy(), lights)
 
     def reset(self, state: States) -> None:
         """Forget all that happened. Objects that do not stand on the table start to fall."""
@@ -127,13 +128,13 @@ class World:
         for k in range(len(self.objects)):
             self._put_to_rest(k)
 
-    def touching(self) -> set[Contact]:
-        """The objects that lie against each other now."""
+    def overlaps_m(self) -> dict[Contact, float]:
+        """The objects that lie against each other now, and how deep each pair's hulls overlap."""
         closest = self.client.getClosestPoints
         return {
-            frozenset((self._names[a, -1], self._names[b, -1]))
+            frozenset((self._names[a, -1], self._names[b, -1])): -min(point[8] for point in points)
             for a, b in itertools.combinations(self.objects, 2)
-            if closest(a, b, 0)
+            if (points := closest(a, b, 0))
         }
 
     def drive(self, velocities: np.ndarray) -> None:

@@ -1,0 +1,176 @@
+"""One world at work on one task: how it starts, moves and pays. No image is drawn here."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sim2real_env.control import as_rate
+from sim2real_env.envs.layouts import given_joints, given_objects
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.rig import States
+from sim2real_env.rig.sampling import alike_by_y
+from sim2real_env.sim.world import Contact, Snapshot, World
+from sim2real_env.tasks.task import Goal, Moment, Task
+
+Info = dict[str, Any]
+
+_DEEPEST_OVERLAP_M = 0.005  # hulls and Bullet's margins account for less
+
+
+@dataclass
+class Progress:
+    """All that an episode remembers, the world apart."""
+
+    goal: Goal
+    demonstrator: States | None  # what the camera sees, where that is not the world
+    allowed: frozenset[Contact]
+    steps: int = 0
+    knocked: bool = False
+    terminated: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class EnvState:
+    """What `get_state` gives. It pickles, and holds no meshes."""
+
+    setting: str  # the task, the control rate and the parts, which must match
+    world: Snapshot
+    progress: Progress
+    rng: np.random.Generator  # so that later resets replay too
+
+
+class Episode:
+    def __init__(
+        self, task: Task, action_mode: str | None, control_hz: float | None, reward: str
+    ) -> None:
+        if reward not in ("dense", "sparse"):
+            raise Sim2RealError(f"reward is 'dense' or 'sparse', not {reward!r}.")
+        self.task, self.rig, self._dense = task, task.rig, reward == "dense"
+        self.mode = task.action_mode(action_mode)
+        self.control_hz = as_rate(task.control_hz if control_hz is None else control_hz)
+        self._demonstrated = task.unknown == "joints"
+        self.world = World(self.rig, not self._demonstrated, 1 / self.control_hz)
+        self.progress = Progress({}, None, frozenset())
+        self._now: Moment | None = None
+
+    @property
+    def now(self) -> Moment:
+        if self._now is None:
+            raise Sim2RealError("Call reset first: this environment has no episode yet.")
+        return self._now
+
+    def reset(self, rng: np.random.Generator, options: Mapping[str, Any]) -> Info:
+        start, scene = self._layout(rng, options)
+        goal = self.task.choose_goal(rng, scene, options)
+        for k in self.task.required_objects(goal):
+            if not scene.present[0, k]:
+                raise Sim2RealError(f"The task needs {self.rig.objects[k].name}, which is absent.")
+        allowed = self._allowed_contacts(goal)
+        self._now = None
+        self.world.reset(start)
+        for pair, depth_m in (touching := self.world.overlaps_m()).items():
+            if depth_m > _DEEPEST_OVERLAP_M:
+                raise Sim2RealError(f"In this layout, {' and '.join(sorted(pair))} overlap.")
+        demonstrator = scene if self._demonstrated else None
+        self.progress = Progress(goal, demonstrator, allowed.union(touching))
+        self._sense(self.rig.arm.tool_pose(self.world.joints()))
+        return self._info()
+
+    def settle(self, tool_pose: np.ndarray) -> tuple[float, bool, Info]:
+        """The reward, whether the episode is over, and the info, once the world has moved."""
+        before, progress = self.now, self.progress
+        self._sense(tool_pose)
+        progress.steps += 1
+        progress.knocked |= not self.now.contacts <= progress.allowed
+        info = self._info()
+        reward = float(info["is_success"])
+        if self._dense:
+            reward += float(self.task.reward(before, self.now)) - progress.knocked
+        progress.terminated = info["is_success"] or progress.knocked
+        return reward, progress.terminated, info
+
+    def expert_action(self) -> np.ndarray:
+        now = self.now
+        return self.mode.action_towards(self.task.expert(now), now.joints, now.tool_pose)
+
+    def get_state(self, rng: np.random.Generator) -> EnvState:
+        _ = self.now  # refuses an environment that was never reset
+        return EnvState(self._setting, self.world.snapshot(), *copy.deepcopy((self.progress, rng)))
+
+    def set_state(self, state: EnvState) -> None:
+        if not isinstance(state, EnvState):
+            raise Sim2RealError(
+                f"set_state takes what get_state gave, not a {type(state).__name__}."
+            )
+        if state.setting != self._setting:
+            raise Sim2RealError(f"That state is of {state.setting}; this is {self._setting}.")
+        self._now, self.progress = None, copy.deepcopy(state.progress)
+        self.world.restore(state.world)
+        reached = vars(self.world.current_state())
+        for name, saved in vars(state.world.end).items():
+            if not np.allclose(reached[name], saved, atol=1e-4, equal_nan=True):
+                raise Sim2RealError("That state does not replay here. It is of another rig.")
+        self._sense(self.rig.arm.tool_pose(self.world.joints()))
+
+    @property
+    def _setting(self) -> str:
+        things = ", ".join([self.rig.model, *(part.name for part in self.rig.objects)])
+        return f"{type(self.task).__name__} at {self.control_hz:g} Hz with {things}"
+
+    def _layout(
+        self, rng: np.random.Generator, options: Mapping[str, Any]
+    ) -> tuple[States, States]:
+        """The world's first state, and the camera's."""
+        rig, task = self.rig, self.task
+        task.check_options(options, ("joints", "demonstrator" if self._demonstrated else "objects"))
+        drawn = task.reset(rng)
+        if not (isinstance(drawn, States) and len(drawn) == 1):
+            raise Sim2RealError(f"A task's reset gives one state, from rig.states, not {drawn!r}.")
+        scene = drawn.copy()
+        start = rig.states() if self._demonstrated else scene
+        if "objects" in options:
+            scene.object_poses[0] = given_objects(rig, options["objects"])
+        scene.object_poses[0] = scene.object_poses[0, alike_by_y(rig, scene.positions[..., 1])[0]]
+        for name, state in (("joints", start), ("demonstrator", scene)):
+            if name in options:
+                state.joints[0] = given_joints(rig, options[name], name)
+        return start, scene
+
+    def _allowed_contacts(self, goal: Goal) -> frozenset[Contact]:
+        allowed = frozenset(map(frozenset, self.task.allowed_contacts(goal)))
+        names = {part.name for part in self.rig.parts}
+        for pair in allowed:
+            if len(pair) != 2 or not pair <= names:
+                raise Sim2RealError(
+                    f"An allowed contact is two of {', '.join(sorted(names))}, not {set(pair)}."
+                )
+        return allowed
+
+    def _sense(self, tool_pose: np.ndarray) -> None:
+        state, progress = self.world.current_state(), self.progress
+        scene = progress.demonstrator or state
+        self._now = Moment(state.joints[0], tool_pose, scene, progress.goal, self.world.contacts)
+
+    def _info(self) -> Info:
+        now, knocked = self.now, self.progress.knocked
+        success = bool(self.task.success(now)) and not knocked
+        return {
+            "is_success": success,
+            "distance": float(self.task.distance(now)),
+            "knocked": knocked,
+        }
+
+
+def advance(episodes: Sequence[Episode], actions: np.ndarray) -> list[tuple[float, bool, Info]]:
+    """Step episodes of one rig and mode, each by its action. The kinematics are solved together."""
+    first = episodes[0]
+    joints = np.array([each.now.joints for each in episodes])
+    tool_poses = np.array([each.now.tool_pose for each in episodes])
+    goals = first.mode.joint_goals(joints, tool_poses, actions)
+    for each, velocities in zip(episodes, (goals - joints) * first.control_hz, strict=True):
+        each.world.drive(velocities)
+    tool_poses = first.rig.arm.tool_pose(np.array([each.world.joints() for each in episodes]))
+    return [each.settle(pose) for each, pose in zip(episodes, tool_poses, strict=True)]

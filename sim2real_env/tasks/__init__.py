@@ -1,0 +1,106 @@
+"""Tasks by name, and their Gymnasium ids. Importing the package runs this, so it loads no task."""
+
+import importlib
+import pkgutil
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import gymnasium
+
+from sim2real_env.errors import Sim2RealError
+
+if TYPE_CHECKING:
+    from sim2real_env.tasks.task import Task
+
+EPISODE_STEPS = 50
+
+_TASKS: dict[str, "type[Task] | str"] = {}  # a class, or where to import it from
+
+
+def register_task(name: str, task: "type[Task]") -> None:
+    """Give a `Task` subclass a name, such as "pick-place", and its three Gymnasium ids.
+
+    Those are `TritonXArmPickPlace-v0`, `XArmPickPlaceUVL-v0` and `RealXArmPickPlace-v0`.
+    """
+    if not (isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9]*(-[a-z][a-z0-9]*)*", name)):
+        raise Sim2RealError(f"A task's name is lower-case words and hyphens, not {name!r}.")
+    task = _checked(task)
+    # A notebook's cell may be run again, but a policy must never act for another task.
+    if name in _TASKS and (taken := task_class(name)).__qualname__ != task.__qualname__:
+        raise Sim2RealError(f"The name {name!r} is taken by {taken.__qualname__}.")
+    _register(name, task, task.episode_steps)
+
+
+def task_names() -> list[str]:
+    return list(_TASKS)
+
+
+def task_class(task: "str | type[Task]") -> "type[Task]":
+    """The task of that name. A class passes through."""
+    if not isinstance(task, str):
+        return _checked(task)
+    if task not in _TASKS:
+        raise Sim2RealError(
+            f"The task {task!r} is not registered; these are: {', '.join(_TASKS)}. Import the "
+            "module that registers it first, which on the command line is --import FILE."
+        )
+    found = _TASKS[task]
+    return pkgutil.resolve_name(found) if isinstance(found, str) else found
+
+
+def import_tasks(module: str) -> None:
+    """Run a user's `.py` file, or a module as `python -m` would find it."""
+    path = Path(module).resolve()
+    is_file = module.endswith(".py")
+    if is_file and not path.is_file():
+        raise Sim2RealError(f"There is no file {module}.")
+    name = path.stem if is_file else module
+    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
+    try:
+        loaded = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise Sim2RealError(f"Cannot import {module}: {error}.") from None
+    if is_file and getattr(loaded, "__file__", None) != str(path):
+        raise Sim2RealError(f"Python has another module called {name}, so rename {module}.")
+
+
+def _checked(task: object) -> "type[Task]":
+    from sim2real_env.tasks.task import Task
+
+    if not (isinstance(task, type) and issubclass(task, Task)):
+        raise Sim2RealError(f"A task is a subclass of sim2real_env.Task, not {task!r}.")
+    if missing := sorted(task.__abstractmethods__):
+        raise Sim2RealError(f"{task.__qualname__} must define {' and '.join(missing)}.")
+    return task
+
+
+def _register(name: str, task: "type[Task] | str", steps: int) -> None:
+    _TASKS[name], title = task, "".join(word.capitalize() for word in name.split("-"))
+    # The class itself reaches a worker process in which nothing has registered it.
+    kwargs = {"task": name if isinstance(task, str) else task}
+    ids = f"TritonXArm{title}-v0", f"XArm{title}UVL-v0", f"RealXArm{title}-v0"
+    for env_id in ids:
+        gymnasium.registry.pop(env_id, None)
+    gymnasium.register(
+        ids[0],
+        "sim2real_env.envs.cell:TranslatedEnv",
+        vector_entry_point="sim2real_env.envs.vector:make_vector",
+        max_episode_steps=steps,
+        kwargs=kwargs,
+    )
+    gymnasium.register(
+        ids[1], "sim2real_env.envs.cell:CellEnv", max_episode_steps=steps, kwargs=kwargs
+    )
+    gymnasium.register(
+        ids[2],
+        "sim2real_env.real.env:RealCellEnv",
+        max_episode_steps=3 * steps,  # the guard keeps a real arm slower
+        nondeterministic=True,
+        kwargs=kwargs,
+    )
+
+
+_register("reach", f"{__name__}.reach:Reach", EPISODE_STEPS)
+_register("pose", f"{__name__}.pose:Pose", EPISODE_STEPS)
