@@ -12,6 +12,9 @@ PathLike = str | os.PathLike[str]
 
 _LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
+_promised_new: set[Path] = set()
+"""Outputs that did not exist when they were checked, and that may not replace anything."""
+
 
 def legible(name: str) -> str:
     """A file's name as text that can be written. Bytes that are not UTF-8 are read as Latin-1."""
@@ -26,7 +29,10 @@ def shipped(relative: str) -> Path:
 
 
 def check_output(path: PathLike, overwrite: bool) -> Path:
-    """Fail before a long job, not after it, if its result could not be written to `path`."""
+    """Fail before a long job, not after it, if its result could not be written to `path`.
+
+    Without `overwrite`, `atomic` also refuses to replace a file that appears there meanwhile.
+    """
     path = Path(path)
     if path.is_dir():
         raise Sim2RealError(f"{path} is a folder; name a file to write.")
@@ -35,6 +41,7 @@ def check_output(path: PathLike, overwrite: bool) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise Sim2RealError(f"Cannot write in {path.parent}.")
+    (_promised_new.discard if overwrite else _promised_new.add)(path.absolute())
     return path
 
 
@@ -48,9 +55,23 @@ def atomic(path: PathLike) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
+        if path.absolute() in _promised_new:
+            _claim(path, partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _claim(path: Path, result: Path) -> None:
+    """Take the name in one step, or else keep the finished `result` under another."""
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        spare = result.replace(path.with_stem(f"{path.stem}-{uuid.uuid4().hex[:6]}"))
+        raise Sim2RealError(
+            f"Something else wrote {path} while this ran, so this result is in {spare}."
+        ) from None
+    _promised_new.discard(path.absolute())
 
 
 def read_text(path: PathLike) -> str:

@@ -6,11 +6,13 @@ import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock, Timeout
 from torch import nn
 from tqdm import tqdm
 
@@ -84,7 +86,7 @@ def descend(
 class Run:
     """A long job's scratch folder, `OUT.resume`. Run again with the same inputs, it carries on.
 
-    Without `out`, nothing is written.
+    One process at a time may work on an `out`. Without `out`, nothing is written.
     """
 
     def __init__(self, out: Path | None = None, inputs: Any = None, seed: int = 0) -> None:
@@ -93,6 +95,14 @@ class Run:
         if out is not None:
             self._folder = out.with_name(f"{out.name}.resume") / fingerprint([inputs, seed])[:16]
             self._preview = out.with_name(f"{out.name}.preview.png")
+            # A singleton, so that a notebook can start again a run that it interrupted.
+            self._lock = FileLock(self._folder.parent.resolve() / "lock", is_singleton=True)
+            try:
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                raise Sim2RealError(
+                    f"Another run is working on {out}. Wait for it, or choose another name."
+                ) from None
 
     def remember(self, name: str, compute: Callable[[], Tree]) -> Tree:
         """A stage's result, computed unless an interrupted run left it."""
@@ -112,9 +122,14 @@ class Run:
         return self._preview
 
     def finish(self) -> None:
-        """Call once the result is safely written."""
+        """Call once the result is safely written. What a run with other inputs left is kept."""
         if self._folder is not None:
-            shutil.rmtree(self._folder.parent, ignore_errors=True)
+            shutil.rmtree(self._folder, ignore_errors=True)
+            with suppress(OSError):  # Windows removes no open file; there, releasing does it
+                Path(self._lock.lock_file).unlink()
+            self._lock.release(force=True)
+            with suppress(OSError):
+                self._folder.parent.rmdir()
 
     def train(self, name: str, job: Job, steps: int) -> Curves:
         """Train for `steps`, and return each loss's mean over a hundred equal stretches."""

@@ -1,5 +1,6 @@
 """The `sim2real` command. Each subcommand parses, calls one public function and prints."""
 
+import io
 import signal
 import sys
 
@@ -24,6 +25,7 @@ from sim2real_env.cli import (
     translate,
 )
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import legible
 
 app = typer.Typer(
     help="Photos of a robot cell in; a look-alike Gymnasium environment and cloned policies out.",
@@ -55,7 +57,9 @@ app.add_typer(calibrate.app, name="calibrate")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that files close
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be valid text
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (Sim2RealError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {legible(str(error))}")

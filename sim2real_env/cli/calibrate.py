@@ -23,7 +23,7 @@ Dictionary = Annotated[str, Option(help="A ChArUco board's marker dictionary.")]
 def intrinsics(
     rig: RigFile,
     source: Annotated[
-        Path, Argument(help="Photos of a board, or a ROS or OpenCV calibration file.")
+        Path, Argument(help="Photos of a board, or another tool's calibration file.")
     ],
     board: Annotated[str | None, Option(help=_PATTERN)] = None,
     square: Annotated[float, Option(help="A square's side in metres.")] = 0.025,

@@ -25,6 +25,10 @@ _SYNONYMS = {
 }
 
 
+def can_be_drawn(size: tuple[int, int]) -> bool:
+    return max(size) <= MAX_SIDE_PX and size[0] * size[1] <= MAX_CAMERA_PIXELS
+
+
 def _by_axis(axes: str) -> BeforeValidator:
     """Turns ROS's `{x: , y: , z: }` into a list."""
 
@@ -104,8 +108,8 @@ class CameraSpec(Section):
 
     @field_validator("size")
     @classmethod
-    def _can_be_drawn(cls, size: tuple[int, int]) -> tuple[int, int]:
-        if max(size) > MAX_SIDE_PX or size[0] * size[1] > MAX_CAMERA_PIXELS:
+    def _not_too_large(cls, size: tuple[int, int]) -> tuple[int, int]:
+        if not can_be_drawn(size):
             raise ValueError(
                 f"{size[0]}×{size[1]} is over the limit of {MAX_SIDE_PX} pixels a side and "
                 f"{MAX_CAMERA_PIXELS:,} in all. Scale size and matrix down; photos may stay larger"

@@ -50,7 +50,8 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
         area_y=_listed(layout.object_area[:, 1]),
     )
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        # YAML reads the escapes back, so a path that is not UTF-8 still finds its file.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
     return path
 
 

@@ -35,6 +35,8 @@ from sim2real_env.rig.surface import LINK_TOLERANCE_M, OBJECT_TOLERANCE_M
 from sim2real_env.rig.urdf import BUILT_IN, Link, Robot, read_urdf
 
 _HOVER_GAP_M = 0.06
+_USUAL_MESH_M, _USUAL_SHAPE_M = 0.6, 1.0  # anything larger needs a `scale`, if only of 1
+_UNITS_M = {"millimetres": 0.001, "centimetres": 0.01, "inches": 0.0254, "metres": 1}
 
 
 def load_rig(rig: Rig | PathLike) -> Rig:
@@ -170,7 +172,7 @@ def _joint_range(spec: RobotSpec, arm: Arm, home: np.ndarray) -> np.ndarray:
 
 def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
     if spec.urdf is None:
-        mesh = _shape(spec, folder)
+        mesh = _shape("tool", spec, folder)
     else:
         links = read_urdf(_file(folder, spec.urdf), None, spec.fixed_joints, rigid=True).links
         mesh = _placed(join([link.mesh for link in links]), spec)
@@ -183,8 +185,7 @@ def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
 
 def _object(name: str, spec: ObjectSpec, body: int, folder: Path) -> Part:
     """Stand the mesh on the table, and centre it if its origin is not under it."""
-    mesh = _shape(spec, folder)
-    _check_size(name, mesh)
+    mesh = _shape(name, spec, folder)
     low, high = mesh.bounds
     under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
     origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
@@ -196,7 +197,7 @@ def _file(folder: Path, name: str) -> Path:
     return folder / Path(name.replace("\\", "/")).expanduser()
 
 
-def _shape(spec: ShapeSpec, folder: Path) -> Mesh:
+def _shape(name: str, spec: ShapeSpec, folder: Path) -> Mesh:
     if spec.box:
         mesh = box(spec.box)
     elif spec.cylinder:
@@ -205,7 +206,11 @@ def _shape(spec: ShapeSpec, folder: Path) -> Mesh:
         mesh = sphere(spec.sphere.radius_m)
     else:
         mesh = read_mesh(_file(folder, spec.mesh or ""))
-    return _placed(mesh, spec)
+    mesh = _placed(mesh, spec)
+    # A small thing in inches or centimetres passes for a large one in metres.
+    usual_m = _USUAL_MESH_M if spec.mesh else _USUAL_SHAPE_M
+    _check_size(name, mesh, MAX_PART_M if "scale" in spec.model_fields_set else usual_m, spec.scale)
+    return mesh
 
 
 def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
@@ -220,15 +225,16 @@ def _part(name: str, body: int, mesh: Mesh, tolerance_m: float) -> Part:
     return Part(name, body, mesh, mesh.bounds, mesh.area, tolerance_m)
 
 
-def _check_size(name: str, mesh: Mesh) -> None:
+def _check_size(name: str, mesh: Mesh, most_m: float = MAX_PART_M, scale: float = 1.0) -> None:
     across = np.ptp(mesh.bounds, axis=0).max()
-    if not MIN_PART_M < across < MAX_PART_M:
-        hint = (
-            "If its mesh is in millimetres, scale it by 0.001."
-            if across > 1
-            else "Check its scale."
-        )
-        raise Sim2RealError(f"{name!r} is {across:.3g} m across. {hint}")
+    if not MIN_PART_M < across < most_m:
+        options = [
+            f"if it is in {unit}, scale it by {factor:g} ({1000 * size:.0f} mm)"
+            for unit, factor in _UNITS_M.items()
+            if 10 * MIN_PART_M < (size := across / scale * factor) < MAX_PART_M
+        ]
+        hint = "; ".join(options).capitalize() or "Check its scale"
+        raise Sim2RealError(f"{name!r} is {across:.3g} m across. {hint}.")
 
 
 def _check_view(rig: Rig, spec: RigSpec) -> None:

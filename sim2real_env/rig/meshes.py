@@ -1,5 +1,6 @@
 """Reading meshes, whatever their format, as one set of triangles."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.rig.mesh_bytes import mesh_bytes, stl_triangles
 from sim2real_env.rig.states import transform
 
 MAX_TRIANGLES = 5_000_000
@@ -79,22 +81,24 @@ def read_mesh(path: Path) -> Mesh:
         raise Sim2RealError(f"The mesh {path} does not exist.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Sim2RealError(f"{path} is over the limit of 1 GiB for a mesh. Decimate it first.")
-    _check_count(path, _stl_count(path))
+    _check_count(path, stl_triangles(path))
     try:
-        scene = trimesh.load_scene(path, process=False)
+        beside = trimesh.resolvers.FilePathResolver(str(path))
+        data = io.BytesIO(mesh_bytes(path))
+        scene = trimesh.load_scene(data, path.suffix[1:].lower(), beside, process=False)
         meshes = [
             Mesh.of(shape).moved(pose).scaled(_unit_m(shape, path))
             for pose, name in map(scene.graph.get, scene.graph.nodes_geometry)
             if isinstance(shape := scene.geometry[name], trimesh.Trimesh) and len(shape.faces)
         ]
+    except Sim2RealError:
+        raise
     except (NotImplementedError, ImportError):
         raise Sim2RealError(f"Export {path} as STL, OBJ, PLY, GLB or DAE.") from None
     except Exception as error:  # each of trimesh's parsers fails in its own way
         raise Sim2RealError(f"Cannot read the mesh {path}: {error}") from error
     if not meshes:
-        raise Sim2RealError(
-            f"{path} holds no triangles. Is it a point cloud, cut short, or a Git LFS pointer?"
-        )
+        raise Sim2RealError(f"{path} holds no triangles. Is it a point cloud, or cut short?")
     _check_count(path, sum(len(mesh.faces) for mesh in meshes))
     mesh = join(meshes)
     if not 0 < mesh.area < np.inf:
@@ -108,13 +112,6 @@ def _unit_m(shape: Any, path: Path) -> float:
 
     declared = path.suffix.lower() == ".dae" and shape.units
     return trimesh.units.unit_conversion(declared, "meters") if declared else 1.0
-
-
-def _stl_count(path: Path) -> int:
-    """What a binary STL says that it holds, which spares reading a huge one. Otherwise 0."""
-    with path.open("rb") as file:
-        count = int.from_bytes(file.read(84)[80:], "little")
-    return count if path.stat().st_size == 84 + 50 * count else 0
 
 
 def _check_count(path: Path, triangles: int) -> None:

@@ -1,31 +1,23 @@
 """The camera matrix and lens distortion, from photos of a board or from another tool's file."""
 
-import re
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
 
 import cv2
 import numpy as np
-from ruamel.yaml import YAML, YAMLError
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.files import PathLike, read_text
+from sim2real_env.files import PathLike
 from sim2real_env.fitting.calibration.boards import MAX_ERROR, Board, mark_corners
+from sim2real_env.fitting.calibration.lens_entries import SUFFIXES
+from sim2real_env.fitting.calibration.lens_files import read_lens
 from sim2real_env.fitting.calibration.result import Calibration, Destination
-from sim2real_env.photos import Photos, contact_sheet
-from sim2real_env.rig.camera import resize
-from sim2real_env.rig.camera_schema import CameraSpec
+from sim2real_env.photos import Photos, contact_sheet, is_photo
+from sim2real_env.rig.camera import Camera, resize
+from sim2real_env.rig.camera_schema import CameraSpec, can_be_drawn
 from sim2real_env.rig.sections import validated
 
 _MIN_VIEWS, _MOST_VIEWS = 3, 60
 _MAX_FOCAL_DOUBT = 0.03
-_NAMES = {
-    "matrix": ("camera_matrix", "cameramatrix", "k"),
-    "distortion": ("distortion_coefficients", "dist_coeffs", "distcoeffs", "d"),
-    "width": ("image_width", "width"),
-    "height": ("image_height", "height"),
-}
 
 
 def calibrate_intrinsics(
@@ -37,20 +29,29 @@ def calibrate_intrinsics(
     camera: str | None = None,
     overwrite: bool = False,
 ) -> Calibration:
-    """`source` is photos of `board`, or a ROS `camera_info` or OpenCV calibration file."""
+    """`source` is photos of `board`, or a ROS, OpenCV, Kalibr or RealSense calibration file."""
     destination = Destination(rig, out, overwrite, camera)
-    spec = destination.camera
-    if Path(source).suffix.lower() in (".yaml", ".yml", ".json", ".xml"):
-        values = _from_file(Path(source), spec.size)
-        validated(
-            CameraSpec,
-            spec.model_dump() | {key: v.tolist() for key, v in values.items()},
-            Path(source),
-        )
+    if (path := Path(source)).suffix.lower() in SUFFIXES:
+        values = _drawable(read_lens(path, destination.camera.size))
+        keys = destination.camera.model_dump() | {key: v.tolist() for key, v in values.items()}
+        validated(CameraSpec, keys, path)
         return destination.write(values, _summary(values))
+    if board is None and path.is_file() and not is_photo(path):
+        raise Sim2RealError(
+            f"A calibration file ends in {', '.join(SUFFIXES)}, unlike {path}. If it is a video, "
+            "say which board it shows, such as --board 9x6."
+        )
     if board is None:
         raise Sim2RealError("Say which board the photos show, such as --board 9x6.")
     return _from_photos(destination, Photos.open(source).thinned(_MOST_VIEWS), board)
+
+
+def _drawable(values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The same lens, at half the resolution for as long as it is over a rig's limit."""
+    camera = Camera(tuple(values["size"].tolist()), values["matrix"], np.zeros(8), np.eye(4))
+    while not can_be_drawn(camera.size):
+        camera = camera.resized((camera.size[0] // 2, camera.size[1] // 2))
+    return values | {"size": np.array(camera.size), "matrix": camera.matrix}
 
 
 def _summary(values: dict[str, np.ndarray]) -> str:
@@ -100,57 +101,8 @@ def _from_photos(destination: Destination, photos: Photos, board: Board) -> Cali
         or np.abs(normals @ normals.T).min() > 0.985
     ):
         fault = "the photos do not pin the focal length down. Tilt the board more, in several ways."
-    values = {"size": np.array(size), "matrix": matrix, "distortion": distortion.ravel()}
+    values = _drawable({"size": np.array(size), "matrix": matrix, "distortion": distortion.ravel()})
     summary = f"{_summary(values)}, from {len(views)} of {photos.count} photos"
     return destination.write(
         values, summary, float(error), contact_sheet([np.stack(marked)]), fault
     )
-
-
-def _from_file(path: Path, size: tuple[int, int]) -> dict[str, np.ndarray]:
-    entries = {str(key).lower(): value for key, value in _entries(path).items()}
-    if (model := entries.get("distortion_model")) not in (
-        None,
-        "",
-        "plumb_bob",
-        "rational_polynomial",
-    ) or int(entries.get("fisheye_model") or 0):
-        raise Sim2RealError(
-            f"{path} describes a lens ({model or 'fisheye'}) that is not OpenCV's pinhole model."
-        )
-    found = {
-        key: next((entries[name] for name in names if name in entries), None)
-        for key, names in _NAMES.items()
-    }
-    try:
-        matrix, distortion = (
-            np.array(value["data"] if isinstance(value, dict) else value, float).ravel()
-            for value in (
-                found["matrix"],
-                [] if found["distortion"] is None else found["distortion"],
-            )
-        )
-        sides = np.array([found["width"] or size[0], found["height"] or size[1]], int)
-        return {
-            "size": sides,
-            "matrix": matrix.reshape(3, 3),
-            "distortion": distortion if len(distortion) else np.zeros(5),
-        }
-    except (KeyError, TypeError, ValueError):
-        raise Sim2RealError(
-            f"{path} has no 3×3 `camera_matrix` or `k` with its distortion."
-        ) from None
-
-
-def _entries(path: Path) -> dict[str, Any]:
-    text = read_text(path)
-    try:
-        if path.suffix.lower() == ".xml":
-            return {
-                node.tag: node.findtext("data", "").split() or node.text
-                for node in ElementTree.fromstring(text)
-            }
-        plain = re.sub(r"(?m)%YAML:1\.0|!!opencv-[\w-]+|^\s*//.*", "", text)  # OpenCV's dialect
-        return dict(next(filter(None, YAML(typ="safe").load_all(plain))))  # ROS adds a `---`
-    except (YAMLError, ElementTree.ParseError, StopIteration, TypeError, ValueError):
-        raise Sim2RealError(f"{path} is not a ROS or OpenCV calibration file.") from None
