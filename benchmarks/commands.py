@@ -1,4 +1,4 @@
-"""Start-up, and each command from the shell: seconds and peak memory.
+"""Start-up, and each command from the shell: seconds and peak memory. For Linux.
 
 python -m benchmarks.commands [start] [each] [scaling]
 """

@@ -1,4 +1,4 @@
-"""Frames and steps, ours beside the peers', on the same scenes and sizes in one run.
+"""Frames and steps, ours beside the peers', on the same scenes and sizes in one run. For Linux.
 
 python -m benchmarks.speed [grid] [vector] [memory]
 """

@@ -9,16 +9,17 @@ from harness.imports import Sources
 PACKAGE = "sim2real_env"
 LAYERS = [
     ("errors", "plugins", "solver"),
-    ("files", "__init__"),
-    ("stored", "drawing", "yaml_files"),
-    ("rig",),
+    ("files",),
+    ("stored", "videos", "yaml_files"),
+    ("rig", "drawing"),
     ("photos", "render", "control"),
-    ("formats", "training", "sim", "standin"),
-    ("translate", "tasks"),
+    ("formats", "training", "sim", "standin", "tasks"),
+    ("translate",),
     ("perception", "envs"),
     ("fitting", "policies"),
     ("real",),
     ("report", "demo"),
+    ("__init__",),
     ("cli",),
     ("baselines",),
 ]
