@@ -117,6 +117,29 @@ def test_pose_from_a_board_on_the_table(rig, tmp_path, board):
     assert result.overlay.exists()
 
 
+def test_a_board_places_a_named_camera_on_the_wrist(write_rig, tmp_path):
+    def rig_with(place):
+        lens = "size: [640, 480], matrix: [[500, 0, 320], [0, 500, 240], [0, 0, 1]]"
+        pose = f"pose: {{position: {place}, quaternion_wxyz: [1, 0, 0, 0]}}"
+        return write_rig(f"other_cameras: {{wrist: {{{lens}, mount: link_eef, {pose}}}}}")
+
+    board, true = Board(7, 5, 0.03, 0.022), load_rig(rig_with([0.07, 0, 0.02]))
+    x, y, _ = true.cameras["wrist"].position
+    photo = board_photo(true.cameras["wrist"], board, flat_at(x, y, [0, 0, 1]))
+    write_picture(tmp_path / "board.png", photo)
+    path = rig_with([0.03, 0.03, 0])
+    result = calibrate_board(
+        path, tmp_path / "board.png", board, (x, y, 0), np.degrees(1), camera="wrist"
+    )
+    np.testing.assert_allclose(result.values["pose"][:3, 3], [0.07, 0, 0.02], atol=3e-3)
+    assert np.less(off_by(path, true), 1e-6).all()  # the first camera stays
+    assert load_rig(path).cameras["wrist"].position == pytest.approx(
+        true.cameras["wrist"].position, abs=3e-3
+    )
+    with pytest.raises(Sim2RealError, match="moves with the arm"):
+        calibrate_pose(path, POSE / "val", POSE / "val.csv", camera="wrist")
+
+
 def test_a_charuco_board_in_opencvs_older_layout_is_found():
     markers = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_6X6_250)
     pattern = cv2.aruco.CharucoBoard((7, 6), 0.04, 0.02, markers)

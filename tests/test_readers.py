@@ -41,6 +41,7 @@ def test_tables_as_spreadsheets_save_them(rig, tmp_path, text):
     [
         ("1.5", "86", "line 3: joint4_rad .* degrees"),
         ("1.5", "abc", "line 3: joint4_rad is 'abc'"),
+        ("1.5", "inf", "line 3: joint4_rad is 'inf'"),
         ("1.5", "", "line 3: joint4_rad is empty"),
         ("1.5", "1,5", "line 3 has 9 cells"),
         ("b.jpg", "A.JPG", "repeated"),

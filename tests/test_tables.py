@@ -95,6 +95,11 @@ def test_degrees_and_frame_numbers(read, first):
         table.rows_for(["000007"])
 
 
+def test_a_pasted_space_in_a_name_still_finds_its_photo(read):
+    table = read("photo,tin_x_m,tin_y_m\nx.jpg,,\nshot\N{NO-BREAK SPACE}1.jpg,0.4,0")
+    assert table.rows_for(["shot 1.jpg"]).tolist() == [1]
+
+
 def test_a_lerobot_episode_is_read_by_its_joints_names(rig, tmp_path):
     def read(state, names=None, **columns):
         path = tmp_path / "data/chunk-000/episode.parquet"

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,11 +47,12 @@ class Sheet:
         # No state is as large as a thousand, so a comma can only be a decimal mark.
         cell = self.rows[row][column]
         try:
-            return float(cell.replace(",", ".").replace("−", "-"))
+            if not math.isinf(value := float(cell.replace(",", ".").replace("−", "-"))):
+                return value
         except ValueError:
             if cell.lower() in _NO_VALUE:
                 return np.nan
-            raise ValueError(f"{self.where(row)}: {name} is {cell!r}, not a number.") from None
+        raise ValueError(f"{self.where(row)}: {name} is {cell!r}, not a number.")
 
     def numbers(self, names: Sequence[str]) -> np.ndarray:
         """(rows, names). Empty cells, and columns that the sheet lacks, are NaN."""

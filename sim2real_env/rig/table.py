@@ -123,7 +123,8 @@ def write_table(
 
 
 def _key(name: str) -> str:
-    return normalize("NFC", PureWindowsPath(legible(name)).name).casefold()
+    spaced = legible(name).replace("\N{NO-BREAK SPACE}", " ")
+    return normalize("NFC", PureWindowsPath(spaced).name).casefold()
 
 
 def _frame_number(name: str) -> str | None:
