@@ -8,7 +8,8 @@ import importlib
 from typing import Any
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.tasks import EPISODE_STEPS, register_task
+from sim2real_env.tasks import register_task
+from sim2real_env.tasks.defaults import EPISODE_STEPS
 
 _HOMES = {
     "rig": ("Rig", "States", "load_rig", "read_table", "write_table"),

@@ -1,5 +1,6 @@
 """Action modes. Each owns its space, and turns targets into actions and actions into goals."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -90,7 +91,7 @@ class ActionMode(ABC):
         """The action for one step straight at `target`. If that has a NaN, the arm holds still."""
         if not isinstance(target, Target):
             raise Sim2RealError(f"An expert gives a ToolTarget or a JointTarget, not {target!r}.")
-        if np.isnan(target.steps_away(joints, tool_pose)):
+        if math.isnan(target.steps_away(joints, tool_pose)):
             return self.hold(joints)
         return self._action(target, joints, tool_pose).astype(np.float32)
 
@@ -205,7 +206,7 @@ class JointDisplacement(ActionMode):
     def _joint_goals(
         self, joints: np.ndarray, tool_poses: np.ndarray, actions: np.ndarray
     ) -> np.ndarray:
-        return np.clip(joints + JOINT_STEP_RAD * actions.clip(-1, 1), *self._arm.limits.T)
+        return (joints + JOINT_STEP_RAD * actions.clip(-1, 1)).clip(*self._arm.limits.T)
 
     def _action(self, target: Target, joints: np.ndarray, tool_pose: np.ndarray) -> np.ndarray:
         return (self._next_joints(target, joints, tool_pose) - joints) / JOINT_STEP_RAD

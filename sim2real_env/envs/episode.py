@@ -76,13 +76,13 @@ class Episode:
                 raise Sim2RealError(f"In this layout, {' and '.join(sorted(pair))} overlap.")
         demonstrator = scene if self._demonstrated else None
         self.progress = Progress(goal, demonstrator, allowed.union(touching))
-        self._sense(self.rig.arm.tool_pose(self.world.joints()))
+        self._sense(joints := self.world.joints(), self.rig.arm.tool_pose(joints))
         return self._info()
 
-    def settle(self, tool_pose: np.ndarray) -> tuple[float, bool, Info]:
+    def settle(self, joints: np.ndarray, tool_pose: np.ndarray) -> tuple[float, bool, Info]:
         """The reward, whether the episode is over, and the info, once the world has moved."""
         before, progress = self.now, self.progress
-        self._sense(tool_pose)
+        self._sense(joints, tool_pose)
         progress.steps += 1
         progress.knocked |= not self.now.contacts <= progress.allowed
         info = self._info()
@@ -113,7 +113,7 @@ class Episode:
         for name, saved in vars(state.world.end).items():
             if not np.allclose(reached[name], saved, atol=1e-4, equal_nan=True):
                 raise Sim2RealError("That state does not replay here. It is of another rig.")
-        self._sense(self.rig.arm.tool_pose(self.world.joints()))
+        self._sense(joints := self.world.joints(), self.rig.arm.tool_pose(joints))
 
     @property
     def _setting(self) -> str:
@@ -149,10 +149,9 @@ class Episode:
                 )
         return allowed
 
-    def _sense(self, tool_pose: np.ndarray) -> None:
-        state, progress = self.world.current_state(), self.progress
-        scene = progress.demonstrator or state
-        self._now = Moment(state.joints[0], tool_pose, scene, progress.goal, self.world.contacts)
+    def _sense(self, joints: np.ndarray, tool_pose: np.ndarray) -> None:
+        scene = self.progress.demonstrator or self.world.current_state()
+        self._now = Moment(joints, tool_pose, scene, self.progress.goal, self.world.contacts)
 
     def _info(self) -> Info:
         now, knocked = self.now, self.progress.knocked
@@ -172,5 +171,5 @@ def advance(episodes: Sequence[Episode], actions: np.ndarray) -> list[tuple[floa
     goals = first.mode.joint_goals(joints, tool_poses, actions)
     for each, velocities in zip(episodes, (goals - joints) * first.control_hz, strict=True):
         each.world.drive(velocities)
-    tool_poses = first.rig.arm.tool_pose(np.array([each.world.joints() for each in episodes]))
-    return [each.settle(pose) for each, pose in zip(episodes, tool_poses, strict=True)]
+    joints = np.array([each.world.joints() for each in episodes])
+    return list(map(Episode.settle, episodes, joints, first.rig.arm.tool_pose(joints)))

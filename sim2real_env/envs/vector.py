@@ -64,7 +64,7 @@ class VectorCells(SyncVectorEnv):
     """Gymnasium's own, with `call`, `get_attr` and `set_attr`, and the expert."""
 
     def expert_action(self) -> np.ndarray:
-        return np.stack(self.call("expert_action"))
+        return np.array(self.call("expert_action"))
 
     def step(self, actions: Any) -> Any:
         self._check_count(actions, "actions")

@@ -19,7 +19,7 @@ class View:
     def __init__(self, open_camera: Callable[..., Draw], *arguments: Any) -> None:
         self._recipe = open_camera, *arguments
         self.camera: Draw | None = None
-        self._drawn: list[list[bytes]] = []  # the values of the state behind each frame
+        self._drawn = np.empty(0, np.uint64)  # the values of the state behind each frame
         self._frames = np.empty(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -30,14 +30,17 @@ class View:
         if self.camera is None:
             open_camera, *arguments = self._recipe
             self.camera = open_camera(*arguments)
-        fields = vars(states).values()
-        values = [[field[i].tobytes() for field in fields] for i in range(len(states))]
-        changed = [i for i, row in enumerate(values) if [row] != self._drawn[i : i + 1]]
-        if len(changed) == len(values) or len(values) != len(self._drawn):
+        fields = [each.reshape(len(states), -1) for each in vars(states).values()]
+        bits = np.concatenate(fields, 1, dtype=float).view(np.uint64)  # so that NaN equals NaN
+        if bits.shape != self._drawn.shape:
             self._frames = self.camera(states)
-        elif changed:
-            self._frames[changed] = self.camera(states[changed])
-        self._drawn = values
+        elif bits.tobytes() != self._drawn.tobytes():
+            changed = (bits != self._drawn).any(1)
+            if changed.all():
+                self._frames = self.camera(states)
+            else:
+                self._frames[changed] = self.camera(states[changed])
+        self._drawn = bits
         return self._frames.copy()
 
     def close(self) -> None:

@@ -15,6 +15,13 @@ from sim2real_env.rig import Part, Rig
 from sim2real_env.rig.hulls import hull_of
 
 _SILENCING = threading.Lock()
+_EVERY_STEP = (
+    "VELOCITY_CONTROL",
+    "setJointMotorControlArray",
+    "stepSimulation",
+    "getJointStates",
+    "getBasePositionAndOrientation",
+)
 _MARGIN_M = 0.001  # Bullet grows every hull by this much
 
 
@@ -54,7 +61,10 @@ def connect() -> Any:
     from pybullet_utils.bullet_client import BulletClient
 
     with silenced():
-        return BulletClient(direct)
+        client = BulletClient(direct)
+    for name in _EVERY_STEP:  # the client binds a function anew at each look-up, which is slow
+        setattr(client, name, getattr(client, name))
+    return client
 
 
 def add_table(client: Any, rig: Rig) -> int:

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 import gymnasium
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.tasks.defaults import EPISODE_STEPS
 
 if TYPE_CHECKING:
     from sim2real_env.tasks.task import Task
-
-EPISODE_STEPS = 50
 
 _TASKS: dict[str, "type[Task] | str"] = {}  # a class, or where to import it from
 

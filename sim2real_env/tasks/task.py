@@ -17,7 +17,7 @@ from sim2real_env.rig import Rig, States
 from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.sampling import sample_objects
 from sim2real_env.rig.states import Unknown
-from sim2real_env.tasks import EPISODE_STEPS
+from sim2real_env.tasks.defaults import EPISODE_STEPS
 
 Goal = dict[str, np.ndarray]
 """What an episode asks for. It is part of every observation, which is how a policy learns of it."""

@@ -1,0 +1,3 @@
+"""What registration must know of the shipped tasks before any of them is loaded."""
+
+EPISODE_STEPS = 50
