@@ -20,7 +20,9 @@ from harness.fake_controller import FakeController
 from sim2real_env import Sim2RealError, capture, deploy, read_table
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.real.feed import Feed, redacted
+from sim2real_env.real.guard import Guard
 from sim2real_env.real.landmarks import Landmarks
+from sim2real_env.rig.envelope import Envelope
 from tests.test_guard import assert_safe
 
 LAYOUT = np.array(
@@ -159,9 +161,10 @@ def test_a_fault_stops_the_arm_in_place(rig, reacher, controller, cell, message)
     assert_safe(rig, controller)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_a_signal_stops_the_arm(rig, translator, controller, tmp_path, number):
     write_picture(tmp_path / "a.png", translator.camera()(rig.states(objects=LAYOUT[None]))[0])
+    owners = dict(controller.settings)
     script = (
         "import signal, time, cv2, sim2real_env as s, harness.fake_controller as f\n"
         f"photo = cv2.imread({str(tmp_path / 'a.png')!r}, cv2.IMREAD_COLOR_RGB)\n"
@@ -175,7 +178,12 @@ def test_a_signal_stops_the_arm(rig, translator, controller, tmp_path, number):
             time.sleep(0.01)
         process.send_signal(number)
     assert len(controller.moves) >= 3
-    assert controller.state == 4
+    if number == signal.SIGKILL:  # the arm ends its short step, and the next run tidies up
+        while controller.state == 1:
+            time.sleep(0.01)
+        assert controller.settings != owners
+        Guard(rig, Envelope.above_objects(rig), controller.address).stop()
+    assert (controller.state, controller.settings) == (4, owners)
     assert far_from_goal(rig, controller) > 0.08
 
 

@@ -1,18 +1,20 @@
 """Taking the photos that a translator is fitted on."""
 
+import itertools
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from tqdm import tqdm
 
 from sim2real_env.drawing import Window, caption
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.files import PathLike, check_output
-from sim2real_env.photos import is_photo, write_picture
+from sim2real_env.files import PathLike
+from sim2real_env.real.album import Album
 from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.feed import (
     MAX_AGE_S,
@@ -24,46 +26,16 @@ from sim2real_env.real.feed import (
     picture_fault,
 )
 from sim2real_env.real.guard import Guard
-from sim2real_env.rig import Rig, load_rig, read_table, write_table
+from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.envelope import Envelope
-from sim2real_env.rig.sampling import sample_joints
+from sim2real_env.rig.sampling import sample_joints, sample_within
 
 _PACE = 0.6
 _SETTLE_S = 0.5  # longer than a camera's own delay, so that the frame shows the arm at rest
 _STILL_RAD = 5e-4
-
-
-class Album:
-    """A folder of numbered photos and, beside it, their joint log. It only ever grows."""
-
-    def __init__(self, rig: Rig, folder: Path, logged: bool) -> None:
-        self._rig, self._folder = rig, folder
-        self.log = folder.resolve().with_name(f"{folder.resolve().name}.csv")
-        folder.mkdir(parents=True, exist_ok=True)
-        self.photos = sorted(path.name for path in folder.iterdir() if is_photo(path))
-        if logged != self.log.exists() and (self.photos or not logged):
-            raise Sim2RealError(
-                f"{folder} {'has photos without' if logged else 'has'} a joint log, so it cannot "
-                f"take photos {'with' if logged else 'without'} one. Choose another folder."
-            )
-        self._rows: dict[str, np.ndarray] = {}
-        if self.log.exists():
-            table = read_table(self.log, rig)
-            if table.has_objects:
-                raise Sim2RealError(
-                    f"{self.log} holds more than a joint log. Choose another folder."
-                )
-            self._rows = dict(zip(table.photos, table.states.joints, strict=True))
-
-    def add(self, image: np.ndarray, joints: np.ndarray | None) -> None:
-        stems = [Path(name).stem for name in [*self.photos, *self._rows]]
-        name = f"{max((int(stem) for stem in stems if stem.isdecimal()), default=-1) + 1:04d}.jpg"
-        path = check_output(self._folder / name, overwrite=False)
-        if joints is not None:  # first, because a row without a photo does no harm
-            self._rows[name] = joints
-            write_table(self.log, self._rig, list(self._rows), np.stack(list(self._rows.values())))
-        write_picture(path, image)
-        self.photos.append(name)
+_CANDIDATES = 200
+_APART_RAD = 0.1  # a pose with no joint this far from an earlier pose's shows little that is new
+_PLANNED_AHEAD = 3
 
 
 def capture(
@@ -80,7 +52,8 @@ def capture(
 
     Each is taken on a key, or after `every_s` seconds, or when `ready` returns (false to finish).
     With `arm`, the arm goes to a new pose for each and its joints are logged in `out`.csv. If the
-    rig has no objects for a person to move, it does not wait.
+    rig has no objects for a person to move, it does not wait. The camera, the folder and the
+    first poses are checked before the arm moves.
     """
     rig = load_rig(rig)
     if arm is not None and rig.objects and every_s is not None:
@@ -90,20 +63,28 @@ def capture(
     album = Album(rig, Path(out), logged=arm is not None)
     if len(album.photos) >= count:
         return album
-    rng = np.random.default_rng()  # unseeded, so that held-out poses are not the training ones
     with ExitStack() as stack:
         feed = stack.enter_context(Feed(camera, rig.camera.size))
-        _take(rig, feed, None, wait_s=0)  # a bad camera is found before the arm is touched
         if arm is not None and not feed.live:
             raise Sim2RealError(
                 "A recording cannot show the arm where it is now. Use a live camera."
             )
+        if arm is not None:  # long enough to notice a frozen or a slow camera
+            feed.watch(rig.camera.size, MAX_AGE_S)
+        stack.enter_context(album.reserved(count, _take(rig, feed, None, wait_s=0)[0]))
         on_key = ready is None and every_s is None and (arm is None or bool(rig.objects))
+        if on_key and arm is not None and not (Window.possible() or sys.stdin.isatty()):
+            raise Sim2RealError(
+                "The arm moves on a key, and there is no screen or terminal to press one in."
+            )
+        stack.enter_context(suppress(_Finished, RecordingEnded))
         keys = stack.enter_context(closing(_Keys(feed))) if on_key else None
         ready = keys.wait if keys else ready
         envelope = Envelope.above_objects(rig) if rig.parked else Envelope.within_joint_range(rig)
         guard = None if arm is None else stack.enter_context(Guard(rig, envelope, arm))
-        stack.enter_context(suppress(_Finished, RecordingEnded))
+        route = iter(()) if guard is None else _route(rig, guard, list(album.joints.values()))
+        # A range that is blocked shows within the first few poses, before any is driven to.
+        route = itertools.chain(list(itertools.islice(route, _PLANNED_AHEAD)), route)
 
         def check_camera() -> None:
             frame = _frame(feed, time.monotonic() - MAX_AGE_S, patience_s=0)
@@ -120,28 +101,40 @@ def capture(
             disable=None,
         ):
             if guard is not None:
-                guard.travel(_next_pose(rig, guard, rng), _PACE, check_camera)
+                guard.travel(next(route), _PACE, check_camera)
             if ready is not None and not ready():
                 break
             album.add(*_take(rig, feed, guard, max(every_s or 0, _SETTLE_S if guard else 0)))
     return album
 
 
-def _next_pose(rig: Rig, guard: Guard, rng: np.random.Generator) -> np.ndarray:
-    start, objection = guard.joints(), None
-    for _ in range(200):
-        if rig.parked:
-            point = rig.hover_points(rng.uniform(*rig.object_area)) + np.array(
-                [0, 0, rng.uniform(0.01, 0.1)]
-            )
-            goal = rig.arm.inverse_kinematics(point, rig.home)
+def _route(rig: Rig, guard: Guard, taken: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """(J,) poses without end, each safe to go to from the last, and apart from all `taken`."""
+    rng = np.random.default_rng()  # unseeded, so that held-out poses are not the training ones
+    pose = guard.joints()
+    while True:
+        for goal in _candidates(rig, np.array([pose, *taken]), rng):
+            if (objection := guard.limits.objection(pose, goal)) is None:
+                break
         else:
-            goal = sample_joints(rig, 1, rng)[0]
-        if (objection := guard.limits.objection(start, goal)) is None:
-            return goal
-    raise Sim2RealError(
-        f"No safe path leads on from here: {objection}. Jog the arm nearer to home."
-    )
+            raise Sim2RealError(
+                f"No safe path leads to a new pose: {objection}. Jog the arm nearer to home, or "
+                "check the rig's joint range and object area."
+            )
+        taken.append(pose := goal)
+        yield pose
+
+
+def _candidates(rig: Rig, taken: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random (N, J) poses. Those near one of the (M, J) `taken` come last."""
+    if rig.parked:
+        points = rig.hover_points(sample_within(rig.object_area, (_CANDIDATES,), rng))
+        points[:, 2] += rng.uniform(0.01, 0.1, _CANDIDATES)
+        poses = rig.arm.inverse_kinematics(points, rig.home)
+    else:
+        poses = sample_joints(rig, _CANDIDATES, rng)
+    apart = cdist(poses, taken, "chebyshev").min(1)
+    return poses[np.argsort(-np.minimum(apart, _APART_RAD), kind="stable")]
 
 
 def _frame(feed: Feed, after: float, patience_s: float = 3) -> Frame:
@@ -164,6 +157,18 @@ def _take(
         if joints is None or np.abs(joints - before).max() < _STILL_RAD:
             return frame.image, joints
     raise Sim2RealError("The arm does not settle.")
+
+
+def _drop_typed_keys() -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 class _Finished(Exception):
@@ -196,9 +201,7 @@ class _Keys:
                 pass
             return True
         if sys.stdin.isatty():
-            import termios
-
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            _drop_typed_keys()
         try:
             return input("Enter takes a photo, Q then Enter finishes: ").strip().lower() != "q"
         except EOFError:

@@ -1,20 +1,23 @@
 """Checking a machine, and any rig, camera or arm that the user names."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from sim2real_env.control import CONTROL_HZ
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.real.connection import Connection
 from sim2real_env.real.drivers import ArmSource
-from sim2real_env.real.feed import MAX_AGE_S, Feed, Source, picture_fault
+from sim2real_env.real.feed import Feed, Source
 from sim2real_env.render import context
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.sampling import sample_objects
+
+_WATCH_S = 1.0
+_MIN_FRAMES_PER_SECOND = 0.8 * CONTROL_HZ
 
 
 @dataclass(frozen=True)
@@ -63,22 +66,17 @@ def _torch() -> str:
 
 
 def _camera(source: Source, rig: Rig | None) -> str:
-    with Feed(source, rig.camera.size if rig else None) as feed:
-        frame, times = feed.newer_than(0, 0), [time.monotonic()]
-        while times[-1] - times[0] < 1 and (newer := feed.newer_than(times[-1], MAX_AGE_S)):
-            frame = newer
-            times.append(frame.arrived)
-    assert frame is not None
+    size = rig.camera.size if rig else None
+    with Feed(source, size) as feed:
+        frame, rate = feed.watch(size, _WATCH_S)
     height, width = frame.image.shape[:2]
-    if fault := picture_fault(frame, rig.camera.size if rig else (width, height)):
+    found = f"{width}×{height}, {rate:.1f} frames a second"
+    if feed.live and rate < _MIN_FRAMES_PER_SECOND:
         raise Sim2RealError(
-            f"{feed.name}: {fault}. Check the lens cap, the light and the camera's mode."
+            f"{found}, and control needs {_MIN_FRAMES_PER_SECOND:.0f}. Try more light, which "
+            "shortens the exposure, a smaller size, or a USB port of its own."
         )
-    if times[-1] - times[0] < 1:
-        raise Sim2RealError(
-            f"{feed.name} left a gap of over {MAX_AGE_S} s. Try a smaller size, or more light."
-        )
-    return f"{width}×{height}, {(len(times) - 1) / (times[-1] - times[0]):.0f} frames a second"
+    return found
 
 
 def _arm(arm: ArmSource, rig: Rig | None) -> str:

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from sim2real_env.control import CONTROL_HZ
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.photos import Photos
+from sim2real_env.real.video import open_video, read_video
 from sim2real_env.rig.camera import Size
 
 Source = int | PathLike | Callable[[], np.ndarray | None]
@@ -26,6 +26,8 @@ frame of a live camera and returns None once that is lost."""
 
 MAX_AGE_S = 0.5  # an older frame is stale
 _OPEN_WITHIN_S = 10.0
+_WARM_UP_S = 5.0
+_STEADY_S, _STEADY_SHARE = 0.3, 0.03  # a device is warm once its brightness changes no faster
 
 
 class CameraLost(Sim2RealError):
@@ -41,6 +43,7 @@ class Frame:
     image: np.ndarray  # (H, W, 3) uint8 RGB
     arrived: float  # on the monotonic clock
     changed: float  # when a live picture last differed from the one before
+    number: int = 0  # counted from the feed's first
 
 
 def picture_fault(frame: Frame, size: Size) -> str | None:
@@ -74,14 +77,15 @@ class Feed(AbstractContextManager["Feed"]):
     """A recording plays in real time: a folder at ten photos a second, a single photo for ever."""
 
     def __init__(self, source: Source, size: Size | None = None) -> None:
-        """A device is asked for `size`."""
+        """A device is asked for `size`. A live camera is given time to warm up."""
         self.name, self.live = redacted(source), True
         self._news = threading.Condition()
         self._closed = threading.Event()
         self._frame: Frame | None = None
         self._end: CameraLost | None = None
+        device = None
         if callable(source):
-            images = _called(source)
+            images = _called(source, self._closed)
         elif device := re.fullmatch(r"(?:/dev/video)?(\d+)", _behind_links(str(source))):
             images = self._captured(int(device[1]), size)
         elif "://" in str(source):
@@ -93,8 +97,10 @@ class Feed(AbstractContextManager["Feed"]):
         self._thread = threading.Thread(target=self._read, args=(images,), daemon=True)
         self._thread.start()
         try:
-            if self.newer_than(0, _OPEN_WITHIN_S) is None:
+            if (first := self.newer_than(0, _OPEN_WITHIN_S)) is None:
                 raise CameraLost(f"{self.name} gave no picture in {_OPEN_WITHIN_S:.0f} s.")
+            if self.live:
+                self._warm_up(first, _STEADY_S if device else 0)
         except BaseException:
             self.close()
             raise
@@ -111,6 +117,26 @@ class Feed(AbstractContextManager["Feed"]):
                 raise self._end
             return self._frame if fresh() else None
 
+    def watch(self, size: Size | None, seconds: float) -> tuple[Frame, float]:
+        """The last frame of that time, and the frames a second. Raises at any gap or bad frame."""
+        first = self.newer_than(0, 0)
+        assert first is not None
+        frame = first
+        while True:
+            height, width = frame.image.shape[:2]
+            if fault := picture_fault(frame, size or (width, height)):
+                raise Sim2RealError(
+                    f"{self.name}: {fault}. Check the lens cap, the light and the camera's mode."
+                )
+            if (elapsed_s := frame.arrived - first.arrived) >= seconds:
+                return frame, (frame.number - first.number) / elapsed_s
+            if (newer := self.newer_than(frame.arrived, MAX_AGE_S)) is None:
+                raise Sim2RealError(
+                    f"{self.name} left a gap of over {MAX_AGE_S} s between frames. Try a smaller "
+                    "size, or more light."
+                )
+            frame = newer
+
     def close(self) -> None:
         self._closed.set()
         self._thread.join(2)
@@ -118,21 +144,34 @@ class Feed(AbstractContextManager["Feed"]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _warm_up(self, frame: Frame, steady_s: float) -> None:
+        """Wait for a picture whose exposure has settled. One that stays dark is a later fault."""
+        deadline = frame.arrived + _WARM_UP_S
+        while steady_s or is_blank(frame.image):
+            later = self.newer_than(frame.arrived + steady_s, deadline - time.monotonic())
+            if later is None or later.arrived > deadline:
+                return
+            before, after = (each.image[::8, ::8].mean() for each in (frame, later))
+            if not is_blank(frame.image) and abs(after - before) < _STEADY_SHARE * after:
+                return
+            frame = later
+
     def _read(self, images: Any) -> None:
         end = (
             CameraLost(f"Lost {self.name}.") if self.live else RecordingEnded(f"{self.name} ended.")
         )
         try:
             with closing(images):
-                for image in images:
+                for number, image in enumerate(images):
                     now, last = time.monotonic(), self._frame
                     same = (
                         self.live
                         and last is not None
                         and np.array_equal(last.image[::4], image[::4])
                     )
+                    changed = last.changed if last and same else now
                     with self._news:
-                        self._frame = Frame(image, now, last.changed if last and same else now)
+                        self._frame = Frame(image, now, changed, number)
                         self._news.notify_all()
                     if self._closed.is_set():
                         break
@@ -154,34 +193,12 @@ class Feed(AbstractContextManager["Feed"]):
             yield image
 
     def _captured(self, source: int | str, size: Size | None) -> Iterator[np.ndarray]:
-        # OpenCV and FFmpeg quote the whole URL, password and all, when they complain.
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-        patience = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, 5000, cv2.CAP_PROP_READ_TIMEOUT_MSEC, 3000]
-        video = (
-            cv2.VideoCapture(source)
-            if isinstance(source, int)
-            else cv2.VideoCapture(source, cv2.CAP_FFMPEG, patience)
-        )
-        cv2.utils.logging.setLogLevel(level)
-        if not video.isOpened():
+        if (video := open_video(source, size)) is None:
             raise CameraLost(
                 f"Cannot open the camera {self.name}. Check that it is connected, that no other "
                 "program has it, and that you may read it (on Linux, the `video` group)."
             )
-        if size is not None:
-            video.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
-            video.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
-            video.set(cv2.CAP_PROP_BUFFERSIZE, 1)
-
-        def frames() -> Iterator[np.ndarray]:
-            try:
-                while (result := video.read())[0]:
-                    yield cv2.cvtColor(result[1], cv2.COLOR_BGR2RGB)
-            finally:
-                video.release()
-
-        return frames()
+        return read_video(video, self._closed)
 
 
 def _behind_links(name: str) -> str:
@@ -189,6 +206,14 @@ def _behind_links(name: str) -> str:
     return os.path.realpath(name) if name.startswith("/dev/") else name
 
 
-def _called(camera: Callable[[], np.ndarray | None]) -> Iterator[np.ndarray]:
-    while (image := camera()) is not None:
-        yield image.copy()  # the caller may draw its next frame in the same buffer
+def _called(
+    camera: Callable[[], np.ndarray | None], closed: threading.Event
+) -> Iterator[np.ndarray]:
+    while not closed.is_set() and (given := camera()) is not None:
+        image = np.array(given)  # a copy, as the caller may draw its next frame in the same buffer
+        if not image.size:
+            closed.wait(0.01)
+        elif image.dtype != np.uint8 or image.shape[2:] != (3,):
+            raise CameraLost(f"a frame is (H, W, 3) uint8 RGB, not {image.shape} {image.dtype}.")
+        else:
+            yield image
