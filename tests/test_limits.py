@@ -159,16 +159,18 @@ def test_the_property_fails_without_the_check_of_the_goal_or_with_none(trials, m
     assert trials.harms_allowed() == {*CHECKS.values(), "not finite"}
 
 
-def test_distances_are_to_the_real_meshes_and_never_longer(rig):
+def test_distances_are_to_the_real_meshes_and_never_longer(rig, monkeypatch, capfd):
+    monkeypatch.setattr(clearance, "_MAX_SHAPES", 0)
     stored = rig.with_surfaces([part.surface for part in rig.parts])
     flange = transform(rig.poses(rig.states())[0, len(rig.links) - 1], rig.links[-1].mesh.vertices)
     lowest = flange[flange[:, 2].argmin()]
     slab = lowest - [0, 0, 0.03] + CUBE * [0.04, 0.04, 0.01]
     for each, loosest_m in ((rig, 0.001), (stored, 0.005)):
+        room = clearance.Clearance(each)
         for obstacle in (slab, [lowest - [0, 0, 0.02]]):
-            room = clearance.Clearance(each)
             gaps = room.along(rig.home[None], rig.states().object_poses[0], [obstacle])
             assert 0.02 - loosest_m < gaps[clearance.OBSTACLE].min() < 0.02 + 1e-6
+    assert "b3Warning" not in capfd.readouterr().out
 
 
 def test_being_close_to_one_thing_is_no_licence_to_touch_another(rig, limits):

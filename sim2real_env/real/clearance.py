@@ -3,7 +3,6 @@
 import itertools
 import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +20,7 @@ _FAR_M = 0.05  # distances beyond this are all alike
 _BULLET_MARGINS_M = 0.002  # Bullet grows each of two hulls by a millimetre
 _OBSTACLE_SLACK_M = 0.002
 _NEIGHBOURS_M = 0.012
+_MAX_SHAPES = 500
 # PyBullet never frees a list that it is given, so every hull is handed over in these.
 _CORNERS: list[list[float]] = []
 _ROWS: list[list[float]] = []
@@ -29,10 +29,15 @@ _HANDING_OVER = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class _Hull:
-    shape: int  # Bullet's
     corners: np.ndarray  # (4, C) homogeneous, in the body's frame
     centre: np.ndarray  # (4,) homogeneous, of a sphere that holds the corners
     radius_m: float
+
+    @classmethod
+    def of(cls, corners: np.ndarray) -> "_Hull":
+        centre = (corners.min(0) + corners.max(0)) / 2
+        radius_m = float(np.linalg.norm(corners - centre, axis=1).max())
+        return cls(np.vstack([corners.T, np.ones(len(corners))]), np.append(centre, 1), radius_m)
 
 
 class Clearance:
@@ -40,8 +45,9 @@ class Clearance:
 
     def __init__(self, rig: Rig) -> None:
         self._rig, self._client = rig, connect()
-        self._links = [self._hull(enclosing_hull(link)) for link in rig.links]
-        self._objects = [self._hull(enclosing_hull(part)) for part in rig.objects]
+        self._shapes: dict[_Hull, int] = {}  # Bullet's, made when first needed
+        self._links = [_Hull.of(enclosing_hull(link)) for link in rig.links]
+        self._objects = [_Hull.of(enclosing_hull(part)) for part in rig.objects]
         self._bodies = rig.part_bodies[: len(rig.links)]
         self._pairs = [
             (i, j)
@@ -74,21 +80,21 @@ class Clearance:
             for hull, pose in zip(self._objects, object_poses, strict=True)
             if np.isfinite(pose).all()
         ]
-        with ExitStack() as stack:
-            others = []
-            for given in obstacles:
-                hull = self._hull(hull_around(given, 0, _OBSTACLE_SLACK_M))
-                stack.callback(self._client.removeCollisionShape, hull.shape)
-                others.append((hull, np.eye(4)))
-            return {
-                TABLE: _columns([each[:, 2].min(1) for each in points], len(path)),
-                ITSELF: self._own_gaps(poses),
-                OBJECT: self._gaps_to(located, poses),
-                OBSTACLE: self._gaps_to(others, poses),
-                OBJECT_AREA: _columns(
-                    [self._area_gaps(each) for each in points if self._objects], len(path)
-                ),
-            }
+        others = [
+            (_Hull.of(hull_around(given, 0, _OBSTACLE_SLACK_M)), np.eye(4)) for given in obstacles
+        ]
+        if len(self._shapes) > _MAX_SHAPES:  # Bullet frees shapes only all at once
+            self._client.resetSimulation()
+            self._shapes.clear()
+        return {
+            TABLE: _columns([each[:, 2].min(1) for each in points], len(path)),
+            ITSELF: self._own_gaps(poses),
+            OBJECT: self._gaps_to(located, poses),
+            OBSTACLE: self._gaps_to(others, poses),
+            OBJECT_AREA: _columns(
+                [self._area_gaps(each) for each in points if self._objects], len(path)
+            ),
+        }
 
     def close(self) -> None:
         if self._client.isConnected():
@@ -130,28 +136,26 @@ class Clearance:
                 -1,
                 -1,
                 _FAR_M,
-                collisionShapeA=a.shape,
-                collisionShapeB=b.shape,
+                collisionShapeA=self._shape(a),
+                collisionShapeB=self._shape(b),
                 collisionShapePositionB=b_to_a[n, :3, 3].tolist(),
                 collisionShapeOrientationB=quaternion.tolist(),
             ):
                 gaps[n] = min(gaps[n], point[8] + _BULLET_MARGINS_M)
         return gaps
 
-    def _hull(self, corners: np.ndarray) -> _Hull:
-        with _HANDING_OVER:
-            _ROWS.extend([] for _ in range(len(corners) - len(_ROWS)))
-            for row, corner in zip(_ROWS, corners.tolist(), strict=False):
-                row[:] = corner
-            _CORNERS[:] = _ROWS[: len(corners)]
-            shape = self._client.createCollisionShape(self._client.GEOM_MESH, vertices=_CORNERS)
-        centre = (corners.min(0) + corners.max(0)) / 2
-        return _Hull(
-            shape,
-            np.vstack([corners.T, np.ones(len(corners))]),
-            np.append(centre, 1),
-            float(np.linalg.norm(corners - centre, axis=1).max()),
-        )
+    def _shape(self, hull: _Hull) -> int:
+        if hull not in self._shapes:
+            corners = hull.corners[:3].T.tolist()
+            with _HANDING_OVER:
+                _ROWS.extend([] for _ in range(len(corners) - len(_ROWS)))
+                for row, corner in zip(_ROWS, corners, strict=False):
+                    row[:] = corner
+                _CORNERS[:] = _ROWS[: len(corners)]
+                self._shapes[hull] = self._client.createCollisionShape(
+                    self._client.GEOM_MESH, vertices=_CORNERS
+                )
+        return self._shapes[hull]
 
 
 def _columns(gaps: list[np.ndarray], rows: int) -> np.ndarray:
