@@ -120,6 +120,24 @@ def test_the_arm_holds_still_when_the_camera_cannot_be_trusted(
     assert_safe(rig, controller)
 
 
+def test_after_a_blackout_the_arm_heads_only_for_where_the_target_now_is(
+    rig, reacher, controller, cell
+):
+    resumed_at = []
+
+    def on_step(run):
+        if not run.holds and len(controller.moves) >= 5:
+            HOLDS["black"](cell)
+        if "black" in run.held and not resumed_at:
+            cell.objects[0, 1], cell.spoil = -0.21, lambda image: image
+            resumed_at.append(len(controller.moves))
+        return resumed_at and len(controller.moves) >= resumed_at[0] + 2
+
+    deploy(reacher, cell, arm=controller.address, target="can", seconds=20, on_step=on_step)
+    for _, start, goal, _ in (controller.moves[resumed_at[0] + n] for n in range(2)):
+        assert rig.arm.tool_pose(goal)[1, 3] < rig.arm.tool_pose(start)[1, 3]
+
+
 def throw(error):
     raise error
 
