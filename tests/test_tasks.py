@@ -125,7 +125,8 @@ def test_registration_refuses_what_could_not_work():
             return 0
 
     for name, task, message in [
-        ("reach", Nudge, "taken by Reach"),
+        ("reach", type("Reach", (Nudge,), {}), "taken by Reach"),
+        ("nudge", type("Other", (Nudge,), {}), "taken by Nudge"),
         ("Pick place", Nudge, "lower-case"),
         ("idle", Idle, "must define expert"),
         ("idle", dict, "subclass"),

@@ -27,8 +27,9 @@ def register_task(name: str, task: "type[Task]") -> None:
         raise Sim2RealError(f"A task's name is lower-case words and hyphens, not {name!r}.")
     task = _checked(task)
     # A notebook's cell may be run again, but a policy must never act for another task.
-    if name in _TASKS and (taken := task_class(name)).__qualname__ != task.__qualname__:
-        raise Sim2RealError(f"The name {name!r} is taken by {taken.__qualname__}.")
+    taken = _TASKS.get(name, task)
+    if isinstance(taken, str) or taken.__qualname__ != task.__qualname__:
+        raise Sim2RealError(f"The name {name!r} is taken by {task_class(name).__qualname__}.")
     _register(name, task, task.episode_steps)
 
 
