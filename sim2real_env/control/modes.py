@@ -26,6 +26,10 @@ class ToolTarget:
     position: np.ndarray  # (3,) metres
     rotation: np.ndarray | None = None  # (3, 3)
 
+    def is_known(self) -> bool:
+        turn = 0 if self.rotation is None else np.sum(self.rotation)
+        return math.isfinite(sum(self.position) + turn)
+
     def steps_away(self, joints: np.ndarray, tool_pose: np.ndarray) -> float:
         """NaN if the target is not known."""
         steps = np.abs(self.position - tool_pose[:3, 3]).max() / TOOL_STEP_M
@@ -41,6 +45,9 @@ class JointTarget:
 
     joints: np.ndarray  # (J,)
 
+    def is_known(self) -> bool:
+        return math.isfinite(sum(self.joints))
+
     def steps_away(self, joints: np.ndarray, tool_pose: np.ndarray) -> float:
         return float(np.abs(self.joints - joints).max() / JOINT_STEP_RAD)
 
@@ -50,7 +57,7 @@ Target = ToolTarget | JointTarget
 
 def _capped(moves: np.ndarray, most: float) -> np.ndarray:
     """(..., D) moves in the same directions, with no component beyond `most`."""
-    return moves / np.maximum(1, np.abs(moves).max(-1, keepdims=True) / most)
+    return moves * (most / np.abs(moves).max(-1, keepdims=True, initial=most))
 
 
 def _turned_towards(wanted: Rotation, rotations: np.ndarray) -> np.ndarray:
@@ -91,7 +98,7 @@ class ActionMode(ABC):
         """The action for one step straight at `target`. If that has a NaN, the arm holds still."""
         if not isinstance(target, Target):
             raise Sim2RealError(f"An expert gives a ToolTarget or a JointTarget, not {target!r}.")
-        if math.isnan(target.steps_away(joints, tool_pose)):
+        if not target.is_known():
             return self.hold(joints)
         return self._action(target, joints, tool_pose).astype(np.float32)
 
