@@ -18,7 +18,7 @@ import sim2real_env
 from harness.cells import POSE, REACH
 from harness.fake_controller import FakeController
 from sim2real_env.drawing import VideoFile
-from sim2real_env.perception.estimator import CONFIDENT
+from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.photos import Photos
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.sampling import sample_objects

@@ -9,7 +9,7 @@ from PIL import Image
 from sim2real_env.drawing import caption, heat, scene_picture
 from sim2real_env.envs import CellEnv
 from sim2real_env.files import PathLike, atomic, check_output, shipped
-from sim2real_env.perception.estimator import CONFIDENT
+from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.policies import load_policy, predict
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.render import Renderer

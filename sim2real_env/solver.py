@@ -1,11 +1,18 @@
 """The one Gauss-Newton solver, for inverse kinematics, estimation, fitting and calibration."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 X = TypeVar("X")
+
+
+@functools.lru_cache
+def _diagonal(value: float, size: int) -> np.ndarray:
+    """Kept, because each step of an environment solves inverse kinematics."""
+    return value * np.eye(size)
 
 
 class NormalEquations(NamedTuple):
@@ -24,7 +31,7 @@ class NormalEquations(NamedTuple):
 
     def step(self, damping: float = 0.0, max_step: float = np.inf) -> np.ndarray:
         """The (..., D) damped solution, shortened so that no entry is over `max_step`."""
-        hessian = self.hessian + damping * np.eye(self.gradient.shape[-1])
+        hessian = self.hessian + _diagonal(damping, self.gradient.shape[-1])
         step = np.linalg.solve(hessian, self.gradient[..., None])[..., 0]
         return step / np.maximum(1, np.abs(step).max(-1, keepdims=True) / max_step)
 

@@ -64,6 +64,9 @@ def task_names(code):
     )
 
 
+RULES["only tasks/ names a task"] = task_names
+
+
 def sources(root):
     return Sources(root, PACKAGE, "benchmarks", "harness", "experiments", "examples")
 
@@ -101,7 +104,6 @@ def test_the_project_keeps_the_rule(project, rule):
 def test_a_clean_project_breaks_no_rule(tmp_path):
     code = planted(tmp_path, {})
     assert [check(code) for check in RULES.values()] == [[]] * len(RULES)
-    assert task_names(code) == []
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,10 @@ import sim2real_env
 from harness.cells import POSE, REACH
 from harness.fake_controller import FakeController
 from sim2real_env import Sim2RealError, capture, deploy, read_table
+from sim2real_env.perception.landmarks import Landmarks
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.real.feed import Feed, redacted
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.landmarks import Landmarks
 from sim2real_env.rig.envelope import Envelope
 from tests.test_guard import assert_safe
 

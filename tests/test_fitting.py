@@ -19,7 +19,7 @@ from sim2real_env import (
     write_table,
 )
 from sim2real_env.fitting.cameras import Shots, joined
-from sim2real_env.fitting.identity import settle_twins, twins_of
+from sim2real_env.fitting.identity import order_by_colour, twins_of
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.render import Painter, Shading
@@ -135,13 +135,13 @@ def test_yaws_are_aligned_from_a_scramble(translator):
 
 
 def test_equal_shapes_are_twins_and_one_hint_settles_them(write_rig, rig):
-    assert twins_of(rig, np.ones((5, 5))) == []
+    assert twins_of(rig, np.ones((5, 5)), np.zeros(5, bool)) == []
     plain, hinted = (load_rig(write_rig(CUBES % hint)) for hint in ("", ", colour: blue"))
-    assert twins_of(plain, np.ones((2, 2))) == [[0, 1]]
+    assert twins_of(plain, np.ones((2, 2)), np.zeros(2, bool)) == [[0, 1]]
     red_blue = np.array([[0.6, 0.2, 0.2], [0.2, 0.25, 0.5]])
-    assert settle_twins(plain, [0, 1], red_blue) is None
-    assert settle_twins(hinted, [0, 1], red_blue) == [1, 0]
-    assert settle_twins(hinted, [0, 1], red_blue[[1, 1]]) is None
+    assert order_by_colour(plain, [0, 1], red_blue) is None
+    assert order_by_colour(hinted, [0, 1], red_blue) == [1, 0]
+    assert order_by_colour(hinted, [0, 1], red_blue[[1, 1]]) is None
 
 
 def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_aside(

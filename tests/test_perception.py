@@ -1,12 +1,15 @@
+import cv2
 import numpy as np
+import pytest
 
 import sim2real_env
 from harness.cells import POSE, REACH, random_states
 from sim2real_env import locate, read_table, track
 from sim2real_env.perception.photometric import PhotometricObjective
 from sim2real_env.perception.refine_joints import refine_joints, scan_joints
-from sim2real_env.perception.refine_objects import fit_sizes, poses_of
 from sim2real_env.photos import Photos, read_photo, write_picture
+from sim2real_env.rig.light import COLOUR, FALLOFF, LAMP, SHADOW
+from sim2real_env.rig.table import known_states
 
 
 def test_locate_on_stand_in_photos(rig, translator, tmp_path):
@@ -32,35 +35,50 @@ def test_locate_leaves_out_an_absent_object(rig, translator, tmp_path):
 
 def test_joints_are_pulled_onto_a_photo():
     translator = sim2real_env.load_translator(POSE / "translator.safetensors")
-    objective, truth = (
-        PhotometricObjective(translator.rig, translator.appearance),
-        read_table(POSE / "val.csv", translator.rig),
-    )
-    misses = []
+    rig, objective = translator.rig, PhotometricObjective(translator.rig, translator.appearance)
+    truth, errors = read_table(POSE / "val.csv", rig), []
     for row in range(5):
-        target, true = (
-            objective.target(read_photo(POSE / "val" / truth.photos[row])),
-            truth.states.joints[row],
+        true = truth.states.joints[row]
+        start = rig.states(true + np.array([[0.1, 0.01, -0.1, 0.02, 0.1, -0.05, 0]]))
+        found = objective.compare(
+            objective.target(read_photo(POSE / "val" / truth.photos[row])), start
         )
-        joints, nothing = true + np.array([0.1, 0.01, -0.1, 0.02, 0.1, -0.05, 0]), np.empty((0, 3))
-        for _ in range(3):
-            joints = refine_joints(
-                objective, target, scan_joints(objective, target, joints, nothing), nothing
-            )
-        misses.append(np.degrees(np.linalg.norm((joints - true)[:6])))
-    assert np.median(misses) < 3
+        for _ in range(2):
+            found = refine_joints(objective, scan_joints(objective, found), (0.8,) * 3)
+        errors.append(np.degrees(np.linalg.norm((found.state.joints[0] - true)[:6])))
+    assert np.median(errors) < 2
 
 
-def test_a_wrong_size_is_measured_along_each_axis(translator):
-    rig, states = translator.rig, random_states(translator.rig, 12)
-    true = np.dstack([states.planar, np.tile([1.0, 1.0, 1.04], (12, 5, 1))])
-    photos = translator.still_camera()(
-        np.stack([poses_of(rig, *pair) for pair in zip(states.joints, true, strict=True)])
+def test_another_lamp_is_found_written_and_drawn_again(rig, translator, tmp_path):
+    state = rig.states(objects=random_states(rig, 1).object_poses)
+    state.lights[0, COLOUR], state.lights[0, FALLOFF] = (-0.1, -0.2, -0.4), (0.3, -0.1, 0, 0, 0)
+    state.lights[0, SHADOW], state.lights[0, LAMP] = 0.5, (2.0, -0.35, 0)
+    write_picture(tmp_path / "photos/a.png", photo := translator.still_camera()(state)[0])
+    found = locate(rig, tmp_path / "photos", translator, tmp_path / "found.csv").states
+    np.testing.assert_allclose(found.positions, state.positions, atol=2e-3)
+    np.testing.assert_allclose(found.lights[0, :8], state.lights[0, :8], atol=0.08)
+    assert found.lights[0, LAMP][0] == pytest.approx(2.0, abs=0.25)
+    (fake,) = sim2real_env.render_states(
+        rig, tmp_path / "found.csv", tmp_path, translator=translator
     )
-    sizes = fit_sizes(
-        PhotometricObjective(rig, translator.appearance), photos, states, np.ones((5, 3))
+    usual = translator.camera()(rig.states(objects=state.object_poses))[0]
+    assert cv2.absdiff(read_photo(fake), photo).mean() < 0.2 * cv2.absdiff(usual, photo).mean()
+
+
+def test_the_joint_log_beside_the_photos_is_read_unless_refused(rig, tmp_path):
+    (tmp_path / "shots").mkdir()
+    states = random_states(rig, 1)
+    assert known_states(None, rig, tmp_path / "shots") is None
+    sim2real_env.write_table(
+        tmp_path / "shots.csv", rig, ["a.jpg"], states.joints, states.object_poses
     )
-    np.testing.assert_allclose(np.median(sizes, axis=0), [1, 1, 1.04], atol=0.015)
+    table = known_states(None, rig, tmp_path / "shots")
+    np.testing.assert_allclose(table.states.joints, states.joints, atol=1e-6)
+    assert not table.has_objects  # true states are for scoring, and are used only if given
+    assert known_states(False, rig, tmp_path / "shots") is None
+    (tmp_path / "shots.csv").write_text("my,notes\n1,2\n")
+    with pytest.raises(sim2real_env.Sim2RealError, match=r"shots\.csv.*--no-log"):
+        known_states(None, rig, tmp_path / "shots")
 
 
 def test_tracks_keep_their_numbers_through_a_crossing_and_end_when_an_object_goes(

@@ -54,7 +54,7 @@ def test_the_kinematic_fit_recovers_joints_despite_a_wild_crop(imitator):
             rig.camera, anchors, np.arange(len(anchors)), rig.camera.project(points)
         )
         found = crops.features(
-            points[anchors.members], frames[anchors.frames[anchors.members], :3, :3]
+            points[anchors.members], frames[anchors.bodies[anchors.members], :3, :3]
         )
         found[3] *= -1
         fitted, _ = KinematicFit(rig, anchors)(crops, found, np.full(found.shape, 50))

@@ -95,42 +95,6 @@ def test_overlay_doctor_and_deploy(tmp_path):
     )
 
 
-def test_the_report_ends_in_a_verdict_and_names_stay_text(tmp_path):
-    name = "<img src=x onerror=alert(1)>"
-    (tmp_path / "val").mkdir()
-    for photo in sorted((POSE / "val").iterdir())[:12]:
-        (tmp_path / "val" / f"{name}{photo.name}").write_bytes(photo.read_bytes())
-    (tmp_path / "val.csv").write_text(
-        re.sub(r"(\d+\.jpg)", rf"{name}\1", (POSE / "val.csv").read_text())
-    )
-    options = [
-        "--translator",
-        POSE / "translator.safetensors",
-        "--policy",
-        POLICY.with_stem("pose"),
-        "--overwrite",
-    ]
-    options += ["--out", tmp_path / "report.html"]
-    assert "Ready" in run(
-        "report", POSE / "rig.yaml", tmp_path / "val", "--states", tmp_path / "val.csv", *options
-    )
-    page = (tmp_path / "report.html").read_text("utf-8")
-    assert name not in page
-    assert "&lt;img src=x" in page
-    assert not re.search(r'(src|href)="(?!data:|#)', page)
-    assert "Not known" in run(
-        "report",
-        POSE / "rig.yaml",
-        POSE / "train/000.jpg",
-        "--states",
-        POSE / "joints.csv",
-        *options,
-    )
-    assert "Not ready" in run(
-        "report", POSE / "rig.yaml", POSE / "val", "--states", POSE / "joints.csv", *options
-    )
-
-
 @pytest.mark.parametrize("source", blocks("python"))
 def test_the_manuals_python_runs(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -44,7 +44,7 @@ class PaperReacher(Estimator):
     ) -> dict[str, Tensor]:
         rows, (width, height) = pool.draw(progress, 8, rng), self._view.size
         images = np.stack([resize(pool.images[row], self._view.size) for row in rows])
-        points = self._anchors.points(pool.frames[rows])
+        points = self._anchors.points(pool.body_poses[rows])
         pixels = (
             np.nan_to_num(self._view.project(points)[..., :2])
             .round()
@@ -56,7 +56,7 @@ class PaperReacher(Estimator):
         return {"heatmaps": -(scores[..., 0] * self.tensor(self._view.sees(points))).mean()}
 
     @torch.inference_mode()
-    def estimate(self, image: np.ndarray) -> Estimate:
+    def guess(self, image: np.ndarray) -> Estimate:
         logits = self(self.pixels(resize(image, self._view.size)[None]))[0]
         heatmaps = logits.softmax(1).view(-1, *self._view.size[::-1])
         y, x = np.divmod(logits.argmax(1).cpu().numpy(), self._view.size[0])
@@ -102,7 +102,7 @@ class PaperPose(Estimator):
         return {"joints": residuals.norm(dim=1).mean()}
 
     @torch.inference_mode()
-    def estimate(self, image: np.ndarray) -> Estimate:
+    def guess(self, image: np.ndarray) -> Estimate:
         """This network cannot tell when it is wrong, so it is never confident enough to deploy."""
         joints = self(self.pixels(resize(image, self._size)[None]))[0].cpu().numpy()
         return Estimate(

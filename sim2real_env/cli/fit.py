@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import sim2real_env
-from sim2real_env.cli.options import KnownStates, OutFile, Overwrite, Seed, Steps
+from sim2real_env.cli.options import KnownStates, NoLog, OutFile, Overwrite, Seed, Steps
 
 
 def fit(
@@ -33,6 +33,7 @@ def fit(
     ] = None,
     steps: Steps = None,
     seed: Seed = 0,
+    no_log: NoLog = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn a translator from photos. Run it again after a kill, and it carries on."""
@@ -49,7 +50,7 @@ def fit(
         None if scenes else inputs[0],
         inputs[-1],
         out,
-        states=states,
+        states=states or (False if no_log else None),
         method=name if name == "self-pairing" else unpaired,
         scenes=scenes,
         steps=steps,

@@ -1,6 +1,7 @@
 import sim2real_env
 from sim2real_env.cli.options import (
     KnownStates,
+    NoLog,
     OutFile,
     Overwrite,
     PhotoSource,
@@ -15,10 +16,18 @@ def locate(
     translator: TranslatorFile,
     out: OutFile,
     states: KnownStates = None,
+    no_log: NoLog = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit each photo's state by render-and-compare, with a residual."""
-    located = sim2real_env.locate(rig, photos, translator, out, states=states, overwrite=overwrite)
+    located = sim2real_env.locate(
+        rig,
+        photos,
+        translator,
+        out,
+        states=states or (False if no_log else None),
+        overwrite=overwrite,
+    )
     print(
         f"Wrote {len(located.photos)} rows to {out}; mean residual {located.residuals.mean():.4f}."
     )

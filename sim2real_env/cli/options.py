@@ -15,6 +15,9 @@ OutFolder = Annotated[Path, Option(help="The folder to write in.")]
 TranslatorFile = Annotated[Path, Option(help="A translator file.")]
 MaybeTranslator = Annotated[Path | None, Option(help="A translator file.")]
 KnownStates = Annotated[Path | None, Option(help="A table of the states that are known.")]
+NoLog = Annotated[
+    bool, Option("--no-log", help="Leave PHOTOS.csv, the joint log beside them, unread.")
+]
 CameraSource = Annotated[str, Option(help="A device index, stream URL, video, folder or photo.")]
 CameraName = Annotated[
     str | None, Option(metavar="NAME", help="One of the rig's cameras, if not the first.")

@@ -1,10 +1,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import sim2real_env
-from sim2real_env.cli.options import OutFile, Overwrite, PhotoSource, RigFile, TranslatorFile
+from sim2real_env.cli.options import (
+    NoLog,
+    OutFile,
+    Overwrite,
+    PhotoSource,
+    RigFile,
+    TaskModule,
+    TranslatorFile,
+)
 
 
 def report(
@@ -14,10 +22,24 @@ def report(
     out: OutFile,
     policy: Annotated[Path | None, Option(help="A policy to judge.")] = None,
     states: Annotated[Path | None, Option(help="The photos' true states, if known.")] = None,
+    no_log: NoLog = False,
+    module: TaskModule = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write one HTML page that judges a translator and a policy on held-out PHOTOS."""
+    """Write one HTML page that judges a translator and a policy on held-out PHOTOS.
+
+    Any verdict but "Ready" exits with status 1.
+    """
     verdict = sim2real_env.write_report(
-        rig, photos, translator, out, policy=policy, states=states, overwrite=overwrite
+        rig,
+        photos,
+        translator,
+        out,
+        policy=policy,
+        states=states or (False if no_log else None),
+        overwrite=overwrite,
     )
     print(f"Wrote {out}. {verdict.headline}", *verdict.reasons, sep="\n- ")
+    if verdict.unchecked:
+        print("Not checked:", *verdict.unchecked, sep="\n- ")
+    raise Exit(int(not verdict.ready))

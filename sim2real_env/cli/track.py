@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sim2real_env
-from sim2real_env.cli.options import OutFile, Overwrite, RigFile, TranslatorFile
+from sim2real_env.cli.options import NoLog, OutFile, Overwrite, RigFile, TranslatorFile
 
 
 def track(
@@ -14,10 +14,17 @@ def track(
     out: OutFile,
     states: Annotated[Path | None, Option(help="A joint log, if the arm moves.")] = None,
     overlay: Annotated[Path | None, Option(help="A video to write, with outlines.")] = None,
+    no_log: NoLog = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Follow the rig's objects through a video."""
     tracked = sim2real_env.track(
-        rig, video, translator, out, states=states, overlay=overlay, overwrite=overwrite
+        rig,
+        video,
+        translator,
+        out,
+        states=states or (False if no_log else None),
+        overlay=overlay,
+        overwrite=overwrite,
     )
     print(f"Wrote {len(tracked.frames)} rows to {out}.")

@@ -3,19 +3,23 @@
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.fitting.cameras import Shots, joined, open_sources
-from sim2real_env.fitting.pairing import SelfPairing, recentred, rescaled
+from sim2real_env.fitting.judging import judge_fit
+from sim2real_env.fitting.pairing import SelfPairing, recentred
+from sim2real_env.fitting.shapes import with_object_surfaces
 from sim2real_env.formats.trees import rig_to_tree
 from sim2real_env.perception.locating import unknowns_of
 from sim2real_env.photos import Photos
 from sim2real_env.plugins import plugin
-from sim2real_env.rig import Rig, StateTable, load_rig, read_table
+from sim2real_env.rig import Rig, StateTable, load_rig
 from sim2real_env.rig.camera import resize
+from sim2real_env.rig.table import known_states
 from sim2real_env.stored import fingerprint
 from sim2real_env.training import Run
 from sim2real_env.translate import TextureTranslator, Translator
@@ -35,7 +39,7 @@ def fit(
     photos: PathLike,
     out: PathLike | None = None,
     *,
-    states: PathLike | None = None,
+    states: PathLike | Literal[False] | None = None,
     method: str | Unpaired = "self-pairing",
     scenes: PathLike | None = None,
     steps: int | None = None,
@@ -44,9 +48,9 @@ def fit(
 ) -> Translator:
     """Fit a translator to a folder or video of photos, and write it to `out`.
 
-    Whatever the table `states` does not give is found by self-pairing. With a folder of `scenes` in
-    place of a rig, only an unpaired method can work, and "triton-paper" is the default. After a
-    kill, the same call carries on.
+    Whatever the table `states`, or else the joint log beside the photos, does not give is found by
+    self-pairing. With a folder of `scenes` in place of a rig, only an unpaired method can work, and
+    "triton-paper" is the default. After a kill, the same call carries on.
     """
     started = time.monotonic()
     if (rig is None) == (scenes is None):
@@ -58,13 +62,13 @@ def fit(
     translator: Translator
     if cell is not None and method == "self-pairing":
         sources = (each for _, each in open_sources(cell, Path(photos)))
-        table = None if states is None else read_table(states, cell, *sources)
+        table = known_states(states, cell, photos, *sources)
         translator, run = _fit_textures(cell, Path(photos), table, steps, path, seed)
     else:
-        if states is not None:
+        if states:
             raise Sim2RealError("An unpaired method takes no states. Leave the table out.")
         if cell is not None and len(cell.cameras) > 1:
-            raise Sim2RealError("An unpaired method learns from one camera. Drop other_cameras.")
+            raise Sim2RealError("An unpaired method learns from one camera. Leave the others out.")
         if isinstance(method, str):
             method = Unpaired("triton-paper" if method == "self-pairing" else method)
         translator, run = plugin("unpaired fit")(
@@ -109,20 +113,16 @@ def _fit_textures(
     pairer = SelfPairing(
         run, rig, photos, states, unknowns, effort=min((steps or STEPS) / STEPS, 2)
     )
-    pairing = pairer.pair() if unknowns else None
+    pairing = pairer.pair() if unknowns or rig.objects else None
     reasons = [""] * len(names)
     if pairing is not None:
-        rig, states = rescaled(rig, pairing.scales), pairing.states
+        rig, states = with_object_surfaces(rig, pairing.surfaces), pairing.states
         if "objects" in unknowns:
-            rig, states = recentred(rig, states)
-        reasons = _reasons(rig, pairing.unexplained, pairing.missing)
+            rig, states = recentred(rig, pairing)
+        if unknowns:
+            reasons = pairing.fits.reasons(rig)
     used = np.array([not reason for reason in reasons])
-    if used.mean() < 0.4:
-        raise Sim2RealError(
-            f"Only {used.sum()} of {len(names)} photos fit the rig ({names[used.argmin()]}: "
-            f"{reasons[used.argmin()]}). Check the camera with `sim2real overlay`, and that every "
-            "object in the rig is in the photos and moves between them."
-        )
+    used |= used.mean() < 0.4  # with so many at fault, the verdict on each part says more
     lead = Shots(lead.camera, np.array(names)[used].tolist(), photos[used])
     all_photos, all_states, rigs = joined(
         rig, lead, states[used], others, None if unknowns else table
@@ -133,11 +133,13 @@ def _fit_textures(
         f"fitting ({fingerprint(vars(states))[:4]})", job, steps or min(STEPS, job.enough_steps)
     )
     appearance = job.appearance()
+    lights = judge_fit(
+        run, TextureTranslator(rig, appearance, {}), photos, states, "objects" in unknowns
+    )
     thumbnail = rig.camera.size_of_at_most(128 * 96)
     record = {
         "photos": names,
-        "fingerprints": [fingerprint(photo)[:12] for photo in photos],
-        "states": vars(states),
+        "states": vars(replace(states, lights=lights)),
         "set_aside": [
             {"photo": name, "reason": reason, "thumbnail": resize(photo, thumbnail)}
             for name, reason, photo in zip(names, reasons, photos, strict=True)
@@ -151,23 +153,10 @@ def _fit_textures(
         appearance = replace(appearance, backdrop=backdrop_for(rig, job.views, main.resized(size)))
         return TextureTranslator(rig.with_camera(main), appearance, record), run
     translator = TextureTranslator(rig, appearance, record)
-    if pairing is not None:
+    if unknowns and pairing is not None:
         record["initialisers"] = pairer.last_initialisers(translator, pairing)
     return translator, run
 
 
 def _inputs(shots: Shots) -> list[np.ndarray]:
     return [shots.photos, shots.camera.matrix, shots.camera.distortion, shots.camera.camera_to_base]
-
-
-def _reasons(rig: Rig, unexplained: np.ndarray, missing: np.ndarray) -> list[str]:
-    """Why each photo is set aside, or "" if it is not."""
-    limit = 3 * np.median(unexplained) + 0.002
-    reasons = []
-    for share, lacks in zip(unexplained, missing, strict=True):
-        names = [part.name for part, lacking in zip(rig.objects, lacks, strict=True) if lacking]
-        if names:
-            reasons.append(f"{', '.join(names)} not found")
-        else:
-            reasons.append(f"{share:.1%} of it is unexplained" if share > limit else "")
-    return reasons

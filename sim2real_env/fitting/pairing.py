@@ -1,38 +1,42 @@
-"""Self-pairing: find each photo's state by inverse rendering, fit to those pairs, and repeat."""
+"""Self-pairing: one loop that fits appearance to the photos' states, and each unknown to that."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from tqdm import tqdm
 
-from sim2real_env.errors import Sim2RealError
-from sim2real_env.fitting.identity import first_layouts, settle_twins, twins_of
+from sim2real_env.fitting.identity import quarter_turns, true_order, twins_of
+from sim2real_env.fitting.judging import Fits, fit_of
+from sim2real_env.fitting.outlines import outlines_of
+from sim2real_env.fitting.shapes import learn_shape, refine_sizes, shows_shape, with_object_surfaces
+from sim2real_env.fitting.sightings import first_layouts
 from sim2real_env.fitting.yaw import align_yaws, symmetries
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
 from sim2real_env.perception.frame_sources import FrameSource, Painted, Translated
 from sim2real_env.perception.initialiser import packed, train_initialiser
-from sim2real_env.perception.locating import guess, settle
-from sim2real_env.perception.photometric import PhotometricObjective, plainly_wrong
-from sim2real_env.perception.refine_objects import evidence, fit_sizes
-from sim2real_env.render import Appearance, Lamp, Renderer
+from sim2real_env.perception.photometric import Comparison, PhotometricObjective
+from sim2real_env.perception.refine_joints import refine_joints, scan_joints
+from sim2real_env.perception.refine_objects import merge_guesses, refine_objects, scan_yaws
+from sim2real_env.render import Lamp, Renderer
 from sim2real_env.rig import Rig, States
-from sim2real_env.rig.states import Unknown, transform, upright_poses
+from sim2real_env.rig.camera import resize
+from sim2real_env.rig.states import Unknown, transform
+from sim2real_env.rig.surface import Surface
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, weights_of
 from sim2real_env.translate import TextureTranslator
 from sim2real_env.translate.backdrop import grown, median_backdrop, spread
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
-from sim2real_env.translate.showcase import part_colours, showcase
 
 _ROUND_TEXTURE_SIZE = 128
-_MAX_RESCALE = 0.1
+_SHAPE_PHOTOS = 120
 
 
 @dataclass(frozen=True)
 class Round:
-    """Fit textures to the best-fitting photos, then move every photo's state to suit them."""
+    """Fit the appearance to the best-fitting photos, then these other blocks of unknowns to it."""
 
     fit_steps: int
     keep: float = 0.85  # the share of photos to fit on
@@ -40,29 +44,33 @@ class Round:
         0  # if any, the initialiser learns the new appearance and guesses again
     )
     new_lamp: bool = False
+    scan: bool = True  # try distant states too, not only the way downhill
+    shapes: bool = (
+        False  # learn the objects' shapes from their outlines, and else refine their sizes
+    )
     align: bool = False  # agree on objects' yaws afterwards
-    scan: bool = True  # try distant states too, not only the slope downhill
 
 
 _FIRST_INITIALISER_STEPS = {"objects": 700, "joints": 1800}
-_ROUNDS = {
+_LAST_INITIALISER_STEPS = 500
+_ROUNDS: dict[Unknown | None, tuple[Round, ...]] = {
     "objects": (
-        Round(120, 1.0, new_lamp=True, align=True, scan=False),
+        Round(120, 1.0, new_lamp=True, scan=False, shapes=True, align=True),
         Round(250, initialiser_steps=500, new_lamp=True, align=True),
-        Round(300, align=True, scan=False),
-        Round(300, 0.95, align=True, scan=False),
+        Round(250, scan=False, shapes=True, align=True),
+        Round(300, 0.95, align=True),
         Round(400, 0.95),
         Round(300, 0.95, scan=False),
     ),
     "joints": (
-        Round(150, 1.0, new_lamp=True, align=True),
+        Round(150, 1.0, new_lamp=True, shapes=True, align=True),
         Round(250, 0.7, initialiser_steps=700),
-        Round(300, 0.8, new_lamp=True, align=True),
+        Round(300, 0.8, new_lamp=True, shapes=True, align=True),
         Round(400, initialiser_steps=700, align=True),
         Round(400, 0.95),
     ),
+    None: (Round(120, 1.0, new_lamp=True, shapes=True),),  # only the shapes are unknown
 }
-_LAST_INITIALISER_STEPS = 400
 
 
 @dataclass
@@ -70,51 +78,53 @@ class Pairing:
     """What is believed of the photos so far."""
 
     states: States
-    scales: np.ndarray  # (K, 3) each object's true size over its mesh's, along each axis
-    unexplained: np.ndarray  # (N,) the share of each photo that its fake gets plainly wrong
-    missing: np.ndarray  # (N, K) true where a photo does not bear an object out
+    surfaces: list[Surface]  # of the objects
+    carved: np.ndarray  # (K,) true where a surface is not the declared shape
+    fits: Fits
     lamp: Lamp | None = None
     initialisers: dict[str, Tree] = field(default_factory=dict)
     agreement: np.ndarray | None = None  # see `first_layouts`; None once identities are settled
 
     def to_tree(self) -> Tree:
-        return vars(self) | {"states": vars(self.states), "lamp": self.lamp and vars(self.lamp)}
+        nested = {"states": self.states, "fits": self.fits, "lamp": self.lamp}
+        surfaces = [vars(surface) for surface in self.surfaces]
+        return (
+            vars(self)
+            | {k: v if v is None else vars(v) for k, v in nested.items()}
+            | {"surfaces": surfaces}
+        )
 
     @classmethod
     def from_tree(cls, tree: Tree) -> "Pairing":
-        lamp = tree["lamp"] and Lamp(**tree["lamp"])
-        pieces: Tree = {"states": States(**tree["states"]), "lamp": lamp}
+        pieces: Tree = {
+            "states": States(**tree["states"]),
+            "fits": Fits(**tree["fits"]),
+            "lamp": tree["lamp"] and Lamp(**tree["lamp"]),
+            "surfaces": [Surface(**surface) for surface in tree["surfaces"]],
+        }
         return cls(**tree | pieces)
 
 
-def rescaled(rig: Rig, scales: np.ndarray) -> Rig:
-    factors = np.vstack([np.ones((len(rig.links), 3)), scales])
-    return rig.with_surfaces([p.surface.scaled(f) for p, f in zip(rig.parts, factors, strict=True)])
-
-
-def recentred(rig: Rig, states: States) -> tuple[Rig, States]:
+def recentred(rig: Rig, pairing: Pairing) -> tuple[Rig, States]:
     """Put each symmetric object's origin on its axis, without moving the object.
 
     Photos cannot show which of its equal sides an off-axis origin lies towards, so any other place
-    would be a guess, and on average a worse one.
+    would be a guess, and on average a worse one. A carved shape is on the declared axis already.
     """
     shifts = np.array(
-        [part.centroid * [1, 1, 0] * (symmetries(part) is not None) for part in rig.objects]
+        [
+            part.centroid * [1, 1, 0] * (not carved and symmetries(part) is not None)
+            for part, carved in zip(rig.objects, pairing.carved, strict=True)
+        ]
     )
-    objects = states.planar.copy()
-    objects[..., :2] = transform(upright_poses(objects), shifts)[..., :2]
+    states = pairing.states.copy()
+    states.positions[:] = transform(states.object_poses, shifts)
     moved = [part.surface.shifted(-shift) for part, shift in zip(rig.objects, shifts, strict=True)]
-    return rig.with_surfaces([link.surface for link in rig.links] + moved), rig.states(
-        states.joints, objects
-    )
-
-
-def _each(photos: np.ndarray, doing: str) -> Iterable[tuple[int, np.ndarray]]:
-    return enumerate(tqdm(photos, doing, disable=None, leave=False))
+    return with_object_surfaces(rig, moved), states
 
 
 class SelfPairing:
-    """`unknowns` name what is unknown; `known` holds the rest. `effort` scales every step count."""
+    """`known` holds what `unknowns` does not name. `effort` scales every step count."""
 
     def __init__(
         self,
@@ -130,23 +140,20 @@ class SelfPairing:
 
     def pair(self) -> Pairing:
         pairing = self._stage("first guesses", self._first_guesses)
-        for index, plan in enumerate(_ROUNDS[self._unknowns[0]]):
-            name = f"round {index + 1}"
-            if index:  # rounds after the first depend on the hints, which may have changed since
-                name += (
-                    f" ({self._run.seed_for(str([part.colour for part in self._rig.objects])):x})"
-                )
+        hints = f" ({self._run.seed_for(str([part.colour for part in self._rig.objects])):x})"
+        for index, plan in enumerate(_ROUNDS[next(iter(self._unknowns), None)]):
+            name = f"round {index + 1}{hints * bool(index)}"  # the hints may have changed since
             pairing = self._stage(name, self._round, name, plan, pairing)
             if pairing.agreement is not None:
-                pairing = self._identified(pairing)
+                pairing = self._stage(f"identities{hints}", self._identified, pairing)
         return pairing
 
     def last_initialisers(self, translator: TextureTranslator, pairing: Pairing) -> Tree:
-        """Initialisers tuned to the finished appearance, for `locate` and `track` to start from."""
-        initialisers = self._initialisers(
+        """Tuned to the finished appearance, for `locate` and `track` to start from."""
+        tuned = self._initialisers(
             "last", translator.rig, Translated(translator), _LAST_INITIALISER_STEPS, pairing
         )
-        return {unknown: packed(initialiser) for unknown, initialiser in initialisers.items()}
+        return {unknown: packed(initialiser) for unknown, initialiser in tuned.items()}
 
     def _stage(self, name: str, compute: Callable[..., Pairing], *arguments: object) -> Pairing:
         return Pairing.from_tree(self._run.remember(name, lambda: compute(*arguments).to_tree()))
@@ -173,111 +180,134 @@ class SelfPairing:
     def _first_guesses(self) -> Pairing:
         """From initialisers that have seen only random paint over the median photo."""
         rig, photos, count = self._rig, self._photos, len(self._photos)
-        pairing = Pairing(
-            self._known.copy(),
-            np.ones((len(rig.objects), 3)),
-            np.zeros(count),
-            np.zeros((count, len(rig.objects)), bool),
-        )
+        fits = Fits(np.zeros(count), np.zeros((count, len(rig.objects)), bool))
+        surfaces = [part.surface for part in rig.objects]
+        pairing = Pairing(self._known.copy(), surfaces, np.zeros(len(surfaces), bool), fits)
         some = spread(count, 61)
         # A state that is not known is at home or absent; either way the base is where it is drawn.
         labels = Renderer(rig, photos.shape[2:0:-1]).labels(self._known[some])
         if "joints" in self._unknowns:
             labels *= rig.part_bodies[labels.astype(int) - 1] < 2
         backdrop = median_backdrop(photos[some], np.stack([grown(each > 0) for each in labels]))
-        initialisers = self._initialisers(
-            "first", rig, Painted(rig, backdrop, random=True), None, pairing
-        )
+        source = Painted(rig, backdrop, random=True, varied=False)
+        initialisers = self._initialisers("first", rig, source, None, pairing)
         if "joints" in initialisers:
-            pairing.states.joints[:] = [
-                guess(initialisers["joints"], photo).joints[0] for photo in photos
-            ]
+            pairing.states.joints[:] = [_guess(initialisers["joints"], p).joints[0] for p in photos]
         if "objects" in initialisers:
             layouts, pairing.agreement = first_layouts(initialisers["objects"], photos)
             pairing.states = rig.states(pairing.states.joints, layouts)
-        pairing.initialisers = {
-            unknown: weights_of(initialiser) for unknown, initialiser in initialisers.items()
-        }
+        pairing.initialisers = {unknown: weights_of(each) for unknown, each in initialisers.items()}
         return pairing
 
-    def _appearance(self, name: str, plan: Round, pairing: Pairing) -> tuple[Rig, Appearance]:
-        rig = rescaled(self._rig, pairing.scales)
-        best = np.sort(
-            pairing.unexplained.argsort()[: max(1, round(plan.keep * len(self._photos)))]
-        )
+    def _objective(self, name: str, plan: Round, pairing: Pairing) -> PhotometricObjective:
+        rig = with_object_surfaces(self._rig, pairing.surfaces)
+        best = self._best(pairing, max(1, round(plan.keep * len(self._photos))))
         photos, states = self._photos[best], pairing.states[best]
         if plan.new_lamp or pairing.lamp is None:
             pairing.lamp = find_lamp(rig, photos, states)
         job = PairedFit(rig, photos, states, pairing.lamp, self._run.seed)
         self._run.train(f"{name}, textures", job, self._steps(plan.fit_steps))
-        return rig, job.appearance(_ROUND_TEXTURE_SIZE)
+        return PhotometricObjective(rig, job.appearance(_ROUND_TEXTURE_SIZE))
+
+    def _best(self, pairing: Pairing, count: int) -> np.ndarray:
+        return np.sort(pairing.fits.unexplained.argsort(kind="stable")[:count])
 
     def _round(self, name: str, plan: Round, pairing: Pairing) -> Pairing:
-        rig, appearance = self._appearance(name, plan, pairing)
-        objective, initialisers = (
-            PhotometricObjective(rig, appearance),
-            dict[Unknown, CoarseToFine | None].fromkeys(self._unknowns),
-        )
+        objective, tuned = self._objective(name, plan, pairing), {}
+        rig, appearance, photos = objective.rig, objective.appearance, self._photos
         if plan.initialiser_steps:
-            source = Translated(TextureTranslator(rig, appearance, {}))
+            source = Translated(TextureTranslator(rig, appearance, {}), varied=False)
             tuned = self._initialisers(name, rig, source, plan.initialiser_steps, pairing)
-            pairing.initialisers = {
-                unknown: weights_of(initialiser) for unknown, initialiser in tuned.items()
-            }
-            initialisers.update(tuned)
-        settled = [
-            settle(objective, photo, pairing.states[i], initialisers, plan.scan)
-            for i, photo in _each(self._photos, f"{name}, locating")
-        ]
-        pairing.states = States.concatenate(settled)
-        pairing.unexplained, pairing.missing = _judge(objective, self._photos, pairing.states)
-        if "objects" in self._unknowns:
-            if pairing.agreement is None:  # a mesh of slightly the wrong size biases its place
-                best = pairing.unexplained.argsort()[: min(60, 3 * len(self._photos) // 4)]
-                sizes = fit_sizes(
-                    objective, self._photos[best], pairing.states[best], pairing.scales
-                )
-                pairing.scales = sizes.clip(1 - _MAX_RESCALE, 1 + _MAX_RESCALE)
-            if plan.align:
-                pairing.states = align_yaws(rig, appearance, self._photos, pairing.states)
+            pairing.initialisers = {unknown: weights_of(each) for unknown, each in tuned.items()}
+        states, fits = [], []
+        for row, photo in enumerate(tqdm(photos, f"{name}, locating", disable=None, leave=False)):
+            guesses = {unknown: _guess(each, photo) for unknown, each in tuned.items()}
+            comparison = objective.compare(objective.target(photo), pairing.states[row])
+            comparison = self._improved(objective, comparison, guesses, plan.scan)
+            states.append(rig.states(comparison.state.joints, comparison.state.object_poses))
+            fits.append(fit_of(objective, comparison))
+        pairing.states, pairing.fits = (
+            States.concatenate(states),
+            Fits(*map(np.array, zip(*fits, strict=True))),
+        )
+        if "objects" in self._unknowns and plan.align:
+            pairing.states = align_yaws(rig, appearance, photos, pairing.states)
+        if rig.objects and plan.shapes:
+            self._learn_shapes(objective, pairing, rig.assets)
+        elif "objects" in self._unknowns:  # a mesh of slightly the wrong size biases its place
+            best = self._best(pairing, min(60, 3 * len(photos) // 4))
+            pairing.surfaces = refine_sizes(
+                objective, photos[best], States.concatenate(states)[best]
+            )
         return pairing
+
+    def _improved(
+        self,
+        objective: PhotometricObjective,
+        best: Comparison,
+        guesses: dict[Unknown, States],
+        scan: bool,
+    ) -> Comparison:
+        """One photo's state, improved. Each guess competes with it."""
+        if "joints" in guesses:
+            guess = objective.compare(
+                best.target, replace(best.state, joints=guesses["joints"].joints)
+            )
+            best = min(
+                best, refine_joints(objective, guess, (0.8,) * 3), key=lambda each: each.cost
+            )
+        if "joints" in self._unknowns:
+            best = refine_joints(
+                objective, scan_joints(objective, best) if scan else best, (0.8,) * 3
+            )
+        if "objects" in guesses:
+            guess = objective.compare(
+                best.target, replace(best.state, object_poses=guesses["objects"].object_poses)
+            )
+            best = merge_guesses(objective, best, refine_objects(objective, guess, (0.9,) * 2))
+        if "objects" in self._unknowns:
+            best = objective.compare(best.target, scan_yaws(objective, best)) if scan else best
+            best = refine_objects(objective, best, (0.9, 0.7, 0.7))
+        return best
+
+    def _learn_shapes(
+        self, objective: PhotometricObjective, pairing: Pairing, assets: list[list[int]]
+    ) -> None:
+        rows, posed = spread(len(self._photos), _SHAPE_PHOTOS), "objects" not in self._unknowns
+        found = outlines_of(objective, self._photos[rows], pairing.states[rows])
+        for alike, outlines in zip(self._rig.assets, found, strict=True):
+            if alike not in assets or outlines is None or not shows_shape(outlines):
+                continue
+            shape = learn_shape(self._rig.objects[alike[0]], outlines, posed)
+            if shape.carved or pairing.carved[alike[0]] or shape.is_resized:
+                photo, k = outlines.sightings.T
+                poses = pairing.states.object_poses
+                poses[rows[photo], k] = poses[rows[photo], k] @ shape.motions
+                pairing.carved[alike] = shape.carved
+                for k in alike:
+                    pairing.surfaces[k] = shape.surface
 
     def _identified(self, pairing: Pairing) -> Pairing:
-        """Name objects of one shape by the rig's colour hints, or stop and ask for one."""
+        """Now that shapes are known, give each group of sightings to the right object."""
         assert pairing.agreement is not None
-        groups, pairing.agreement = twins_of(self._rig, pairing.agreement), None
-        if not groups:
+        agreement, pairing.agreement = pairing.agreement, None
+        twins = twins_of(self._rig, agreement, pairing.carved)
+        if not twins and not any(part.colour for part in self._rig.objects):
             return pairing
-        rig, appearance = self._appearance("twins", Round(200), pairing)
-        colours = part_colours(rig, appearance, pairing.states)[len(rig.links) :]
-        for twins in groups:
-            order = settle_twins(rig, twins, colours)
-            if order is None:
-                shown = self._run.show(
-                    showcase(rig, appearance, [len(rig.links) + k for k in twins])
-                )
-                names = [rig.objects[k].name for k in twins]
-                found = ["#" + bytes((255 * colours[k]).astype(np.uint8)).hex() for k in twins]
-                raise Sim2RealError(
-                    f"Shape cannot tell {' from '.join(map(repr, names))}. In the photos they are "
-                    f"{' and '.join(found)} on average{f', as shown in {shown}' if shown else ''}. "
-                    f"Say in the rig which is which, such as `colour: '{found[0]}'` or `colour: "
-                    f"red` under {names[0]!r}; all but one of them need a hint that tells them "
-                    "apart. Then run the same command again, and it carries on from here. If the "
-                    "shapes do differ, they are too small in the photos: move the camera closer."
-                )
-            pairing.states.object_poses[:, twins] = pairing.states.object_poses[:, order]
-            pairing.scales[twins] = 1
+        objective = self._objective("identities", Round(150), pairing)
+        order = true_order(self._run, self._rig, objective, self._photos, pairing.states, twins)
+        changed = [alike for alike in self._rig.assets if order[alike[0]] != alike[0]]
+        if changed:
+            pairing.states.object_poses[:] = pairing.states.object_poses[:, order] @ quarter_turns(
+                self._rig, order
+            )
+            for k in np.concatenate(changed):
+                pairing.surfaces[k], pairing.carved[k] = self._rig.objects[k].surface, False
+            self._learn_shapes(
+                self._objective(f"identities {order}", Round(60), pairing), pairing, changed
+            )
         return pairing
 
 
-def _judge(
-    objective: PhotometricObjective, photos: np.ndarray, states: States
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each photo's unexplained share, and the (N, K) objects that it lacks."""
-    shares, missing = [], []
-    for photo, poses in zip(photos, objective.rig.poses(states), strict=True):
-        target, drawing = objective.target(photo), objective.draw(poses)
-        shares.append(plainly_wrong(target, drawing).mean())
-        missing.append(evidence(objective, target, drawing) < 0)
-    return np.array(shares), np.array(missing)
+def _guess(initialiser: CoarseToFine, photo: np.ndarray) -> States:
+    return initialiser.guess(resize(photo, initialiser.camera.size)).state

@@ -12,7 +12,7 @@ import numpy as np
 
 from sim2real_env.render import Appearance, Painter
 from sim2real_env.rig import Part, Rig, States
-from sim2real_env.rig.states import transform, turned
+from sim2real_env.rig.states import transform, turned, upright_poses
 from sim2real_env.translate.backdrop import exposure
 
 BEARINGS, _ELEVATIONS = 36, 10
@@ -63,16 +63,20 @@ def align_yaws(rig: Rig, appearance: Appearance, photos: np.ndarray, states: Sta
     pivots = np.array([part.centroid for part in rig.objects])
     offsets = rig.camera.position[:2] - states.planar[..., :2]
     facing = np.round(
-        (np.arctan2(offsets[..., 1], offsets[..., 0]) - states.planar[..., 2]) / _STEP
+        np.nan_to_num(np.arctan2(offsets[..., 1], offsets[..., 0]) - states.planar[..., 2]) / _STEP
     ).astype(int)
     shifts = np.zeros(facing.shape, int)
-    for k, part in enumerate(rig.objects):
-        if (allowed := symmetries(part)) is None:
+    for alike in rig.assets:
+        if (allowed := symmetries(rig.objects[alike[0]])) is None:
             continue
-        own = _own_pattern(patterns[:, k], weights[:, k], facing[:, k])
-        shifts[:, k] = _join(own, weights[:, k], allowed)
-        shifts[:, k] -= np.bincount(shifts[:, k]).argmax()  # keep what shape said for most photos
-    return rig.states(states.joints, turned(states.planar, -shifts * _STEP, pivots))
+        maps, seen, towards = (
+            each[:, alike].reshape(-1, *each.shape[2:]) for each in (patterns, weights, facing)
+        )
+        found = _join(_own_pattern(maps, seen, towards), seen, allowed)
+        found -= np.bincount(found).argmax()  # keep what shape said for most photos
+        shifts[:, alike] = found.reshape(len(shifts), -1)
+    spins = upright_poses(turned(np.zeros(3), -shifts * _STEP, pivots))
+    return replace(states, object_poses=states.object_poses @ spins)
 
 
 def _own_pattern(patterns: np.ndarray, weights: np.ndarray, facing: np.ndarray) -> np.ndarray:

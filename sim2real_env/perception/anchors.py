@@ -16,27 +16,30 @@ FEATURES = 11
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
-    """One for each object, or for each moving frame of the arm that has a shape."""
+    """One for each object, or for each moving body of the arm that has a shape."""
 
-    frames: np.ndarray  # (A,) indices into `Rig.body_poses`
-    centres: np.ndarray  # (A, 3) in those frames
+    bodies: np.ndarray  # (A,) indices into `Rig.body_poses`
+    centres: np.ndarray  # (A, 3) in those bodies' frames
     half_widths_m: np.ndarray  # (A,) of their crops
     parts: np.ndarray  # (parts, A): 1 where a part belongs to an anchor
     outlines_m2: np.ndarray  # (A,) roughly the area that each shows when nothing hides it
     members: np.ndarray  # (A, M): the anchors that each crop reports on, its own first
+    leaders: np.ndarray  # (A,): the first of the anchors that are alike, which stands for them all
 
     @classmethod
     def of(cls, rig: Rig, unknown: Unknown) -> "Anchors":
         chosen = rig.objects if unknown == "objects" else [link for link in rig.links if link.body]
-        frames = np.unique([part.body for part in chosen])
+        bodies = np.unique([part.body for part in chosen])
         corners = [
-            np.concatenate([p.declared_bounds for p in chosen if p.body == frame])
-            for frame in frames
+            np.concatenate([p.declared_bounds for p in chosen if p.body == body]) for body in bodies
         ]
         low, high = (
             np.array([pick(each, axis=0) for each in corners]) for pick in (np.min, np.max)
         )
-        radii, own = np.linalg.norm(high - low, axis=1) / 2, np.arange(len(frames))
+        radii, own = np.linalg.norm(high - low, axis=1) / 2, np.arange(len(bodies))
+        leaders = own.copy()
+        for alike in rig.assets if unknown == "objects" else []:
+            leaders[alike] = alike[0]
         sides = np.sort(high - low, axis=1)
         if unknown == "objects":
             centres, members = np.array([part.centroid for part in chosen]), own[:, None]
@@ -44,22 +47,23 @@ class Anchors:
         else:
             centres, half_widths = (low + high) / 2, np.maximum(radii, 0.85 * np.median(radii))
             members = np.column_stack([own, np.abs(own - 1), own[-1] - np.abs(own[-1] - own - 1)])
-        parts = (rig.part_bodies[:, None] == frames).astype(float)
+        parts = (rig.part_bodies[:, None] == bodies).astype(float)
         return cls(
-            frames,
+            bodies,
             centres,
             half_widths,
             parts,
             0.75 * sides[:, 0] * sides[:, 1],
             members.clip(0, own[-1]),
+            leaders,
         )
 
     def __len__(self) -> int:
-        return len(self.frames)
+        return len(self.bodies)
 
-    def points(self, frames: np.ndarray) -> np.ndarray:
-        """(..., A, 3) in the base frame, from (..., F, 4, 4) frames."""
-        return transform(frames[..., self.frames, :, :], self.centres)
+    def points(self, body_poses: np.ndarray) -> np.ndarray:
+        """(..., A, 3) in the base frame, from (..., B, 4, 4) body poses."""
+        return transform(body_poses[..., self.bodies, :, :], self.centres)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +102,7 @@ class Crops:
     def views(self) -> np.ndarray:
         """(N, 3, 3) base-to-view rotations, looking through each centre.
 
-        A thing turned the same way in these frames looks the same anywhere in the image.
+        A thing turned the same way in these views looks the same anywhere in the image.
         """
         flat = (self.centres - self.camera.matrix[:2, 2]) / self.camera.focal_px
         axes = self.camera.camera_to_base[:3, :3]

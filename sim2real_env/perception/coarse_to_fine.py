@@ -22,6 +22,7 @@ _FRAMES_A_STEP = 8
 _CROPS_A_STEP = 96
 _HEATMAP_CELLS = 32 * 24
 _MIN_SHOWN = 0.15  # of an object's outline; with less in view it counts as hidden
+_WORTH_SEEKING = 0.1  # of a heatmap, around one peak
 _SURE_WITHIN_M = 0.012  # an expected error at which confidence has fallen by half
 
 
@@ -63,7 +64,7 @@ class CoarseToFine(Estimator):
     def _heatmap_loss(self, pool: FramePool, rows: np.ndarray, rng: np.random.Generator) -> Tensor:
         images = np.stack([resize(pool.images[row], self._coarse_size) for row in rows])
         log_probabilities, log_depths = self._coarse_stage(self.relit(self.pixels(images), rng))
-        points = self.anchors.points(pool.frames[rows])
+        points = self.anchors.points(pool.body_poses[rows])
         visible, seen = (
             self._visible(pool, rows, points),
             np.nan_to_num(self._cells.project(points), nan=1),
@@ -73,26 +74,30 @@ class CoarseToFine(Estimator):
             for axis, side in enumerate(self._cells.size)
         )
         splat = (y[..., None] * x[..., None, :]).reshape(*visible.shape, -1) * visible[..., None]
-        target = self.tensor(np.dstack([splat, ~visible]))
-        depth_miss = (log_depths - self.tensor(np.log(seen[..., 2:].clip(0.05)))).abs()
+        alike = self.anchors.leaders[:, None] == self.anchors.leaders
+        sharing = (visible @ alike)[..., None]
+        target = self.tensor(np.dstack([alike @ splat / sharing.clip(1), sharing == 0]))
+        depth_error = (log_depths - self.tensor(np.log(seen[..., 2:].clip(0.05)))).abs()
         return (
-            3 * (target[..., :-1] * depth_miss).sum(2) - (target * log_probabilities).sum(2)
+            3 * (target[..., :-1] * depth_error).sum(2) - (target * log_probabilities).sum(2)
         ).mean()
 
     def _crop_losses(
         self, pool: FramePool, rows: np.ndarray, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         count, each = len(rows), np.arange(len(rows))
-        frames, which = pool.frames[rows], rng.integers(len(self.anchors), size=count)
-        points = self.anchors.points(frames)
+        bodies, which = pool.body_poses[rows], rng.integers(len(self.anchors), size=count)
+        points = self.anchors.points(bodies)
         seen = self.camera.project(points)
         # Some crops are cut around the wrong thing or nothing, to teach the network to say so.
         wrong = rng.random(count) < (0.14 if self.unknown == "objects" else 0.04)
-        aim = seen[each, np.where(wrong, rng.integers(len(self.anchors), size=count), which)]
+        aimed = np.where(wrong, rng.integers(len(self.anchors), size=count), which)
+        leaders = self.anchors.leaders
+        which, aim = np.where(leaders[aimed] == leaders[which], aimed, which), seen[each, aimed]
         lost = ~np.isfinite(aim).all(1) | (wrong & (rng.random(count) < 0.4))
         aim[lost, :2] = rng.uniform(0, self.camera.size, (lost.sum(), 2))
         aim[lost, 2] = np.nanmedian(seen[..., 2])
-        crops = Crops.around(self.camera, self.anchors, which, aim)
+        crops = Crops.around(self.camera, self.anchors, leaders[which], aim)
         sloppiness = np.where(rng.random(count) < 0.65, 0.04, 0.15)
         crops = replace(
             crops,
@@ -101,7 +106,7 @@ class CoarseToFine(Estimator):
             half_widths=crops.half_widths * np.exp(rng.normal(size=count) * sloppiness / 2),
         )
         members = self.anchors.members[which]
-        rotations = frames[each[:, None], self.anchors.frames[members], :3, :3]
+        rotations = bodies[each[:, None], self.anchors.bodies[members], :3, :3]
         truth = np.nan_to_num(
             crops.features(points[each[:, None], members], rotations), nan=9
         ).clip(-4, 4)
@@ -110,25 +115,25 @@ class CoarseToFine(Estimator):
         )
 
         images = self.relit(self.pixels(crops.cut([pool.images[row] for row in rows])), rng)
-        nudge = rng.normal(size=(count, 2)) * rng.random((count, 1)) ** 3
-        found, log_errors, presence = self._fine_stage(crops, images, nudge)
-        miss, counted = (found - self.tensor(truth)).abs(), self.tensor(present)
+        backdrop_shift = rng.normal(size=(count, 2)) * rng.random((count, 1)) ** 3
+        found, log_errors, presence = self._fine_stage(crops, images, backdrop_shift)
+        residual, counted = (found - self.tensor(truth)).abs(), self.tensor(present)
         # What cannot be told, such as a plain can's yaw, must not drown what can.
         emphasis = (-0.5 * log_errors.detach()).exp()
         emphasis[:, 0, :2] *= 6 if self.unknown == "objects" else 2
         emphasis[:, 1:] *= 0.5
-        calibration = miss.detach() * (-log_errors).exp() + log_errors
+        calibration = residual.detach() * (-log_errors).exp() + log_errors
         return {
-            "crops": ((emphasis * miss).mean((1, 2)) * counted).mean() * 4,
+            "crops": ((emphasis * residual).mean((1, 2)) * counted).mean() * 4,
             "spread": (calibration.mean((1, 2)) * counted).mean() * 0.3,
             "presence": functional.binary_cross_entropy_with_logits(presence, counted),
         }
 
     def _fine_stage(
-        self, crops: Crops, images: Tensor, nudge: np.ndarray | float = 0.0
+        self, crops: Crops, images: Tensor, backdrop_shift: np.ndarray | float = 0.0
     ) -> tuple[Tensor, Tensor, Tensor]:
         """(N, M, FEATURES) values, the log of their expected errors, and (N,) presence logits."""
-        backdrops = self.pixels(crops.cut([self.backdrop] * len(images), nudge))
+        backdrops = self.pixels(crops.cut([self.backdrop] * len(images), backdrop_shift))
         which = torch.from_numpy(crops.anchors).to(self.device)
         outputs = self.crop_net(images, backdrops, which, self.tensor(crops.places))
         found, log_errors = outputs[:, :-1].reshape(len(images), 2, -1, FEATURES).unbind(1)
@@ -170,28 +175,65 @@ class CoarseToFine(Estimator):
         cell = np.array([(near * xs).sum(), (near * ys).sum()]) / near.sum()
         return (cell + 0.5) * self.camera.size / self._cells.size - 0.5, float(near.sum())
 
-    def estimate(self, image: np.ndarray) -> Estimate:
+    def _peaks(self, heatmap: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The (count, 2) pixels of the highest peaks, and the probability around each."""
+        left, found = heatmap.copy(), []
+        for _ in range(count):
+            found.append(self.peak(left))
+            x, y = (found[-1][0] + 0.5) * self._cells.size / self.camera.size - 0.5
+            rows, columns = np.ogrid[: len(left), : left.shape[1]]
+            left[np.hypot(columns - x, rows - y) < 1.5] = 0
+        pixels, masses = map(np.array, zip(*found, strict=True))
+        return pixels, masses
+
+    def _guess_objects(self, image: np.ndarray, heatmaps: np.ndarray) -> Estimate:
+        """Objects that are alike share their first one's heatmap, and are numbered by their y."""
+        count = len(heatmaps)
+        pixels, shares, sighted = np.empty((count, 2)), np.empty(count), [np.empty(0)] * count
+        for alike in self.rig.assets:
+            heatmap, n = heatmaps[alike[0]], len(alike)
+            peaks, masses = self._peaks(heatmap, n + 1)
+            rivals = max(heatmap.sum() - masses[:n].sum(), 0)  # a look-alike somewhere else
+            pixels[alike] = peaks[:n]
+            shares[alike] = (
+                np.minimum(1, 5 * n * masses[:n]) * masses[:n] / (masses[:n] + 4 * rivals / n)
+            )
+            for i, k in enumerate(alike):
+                sighted[k] = peaks[[i, n]][masses[[i, n]] > _WORTH_SEEKING / n]
+        objects, confidence = self.place_objects(image, self.anchors.leaders, pixels)
+        confidence = confidence * shares
+        centres = self.camera.project(transform(upright_poses(objects), self.anchors.centres))
+        for k in np.flatnonzero(confidence > _WORTH_SEEKING).tolist():
+            sighted[k] = np.vstack([centres[k, :2], sighted[k][1:]])
+        order = np.arange(count)
+        for alike in self.rig.assets:
+            order[alike] = np.take(alike, np.lexsort([objects[alike, 1], confidence[alike] < 0.5]))
+        places = [(sighted[k] + 0.5) / self.camera.size for k in order]
+        return Estimate(
+            self.rig.states(objects=objects[None, order]), confidence[order], heatmaps, places
+        )
+
+    def guess(self, image: np.ndarray) -> Estimate:
         image = self.even_out(image)
         heatmaps, depths = self.heatmaps(image)
-        pixels, masses = map(np.array, zip(*map(self.peak, heatmaps), strict=True))
         if self._fit is None:
-            objects, confidence = self.place_objects(image, np.arange(len(pixels)), pixels)
-            rivals = np.maximum(heatmaps.sum((1, 2)) - masses, 0)  # a look-alike somewhere else
-            alone = np.minimum(1, 5 * masses) * masses / (masses + 4 * rivals)
-            return Estimate(self.rig.states(objects=objects[None]), confidence * alone, heatmaps)
+            return self._guess_objects(image, heatmaps)
+        pixels, masses = map(np.array, zip(*map(self.peak, heatmaps), strict=True))
         depth = (heatmaps * depths).sum((1, 2)) / (heatmaps.sum((1, 2)) + 1e-20)
         seen, trust, joints = np.column_stack([pixels, depth]), np.minimum(1, 5 * masses), None
         for _ in range(2):
             crops = Crops.around(self.camera, self.anchors, np.arange(len(seen)), seen)
             found, errors, presence = self.measure(image, crops)
             weights = (trust * presence + 1e-4)[:, None, None] / errors
-            joints, miss = self._fit(crops, found, weights, joints)
+            joints, residual = self._fit(crops, found, weights, joints)
             points = self.anchors.points(self.rig.arm.forward_kinematics(joints))
             seen, trust = self.camera.project(points), self.camera.sees(points) * 1.0
         assert joints is not None
         found_share = (trust * presence).sum() / max(trust.sum(), 2)
         return Estimate(
-            self.rig.states(joints[None]), np.array(found_share / (1 + (miss / 3) ** 4)), heatmaps
+            self.rig.states(joints[None]),
+            np.array(found_share / (1 + (residual / 3) ** 4)),
+            heatmaps,
         )
 
     def place_objects(

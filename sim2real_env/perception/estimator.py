@@ -1,18 +1,21 @@
 """What every policy network offers: a loss on painted frames, and a state from a photo."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sim2real_env.perception.frame_pool import FramePool
+from sim2real_env.perception.photometric import Comparison
+from sim2real_env.perception.verification import CONFIDENT, Verifier
+from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.states import Unknown
 
-CONFIDENT = 0.5
-"""The confidence from which an estimate is acted on."""
+_WORTH_DRAWING = 0.02  # a confidence of the network's below which an object is taken to be absent
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,8 @@ class Estimate:
     state: States  # a batch of one; what was not sought is at home, or absent
     confidence: np.ndarray  # 0 to 1: one for the arm, or one an object
     heatmaps: np.ndarray | None = None  # (parts looked for, h, w), each summing to at most 1
+    sighted: list[np.ndarray] | None = None  # each object's (P, 2) likely places, in image sizes
+    comparison: Comparison | None = None  # of the photo with this state's drawing, if one was made
 
 
 class Estimator(nn.Module, ABC):
@@ -29,7 +34,44 @@ class Estimator(nn.Module, ABC):
         """Images come in at the size of `backdrop`."""
         super().__init__()
         self.rig, self.unknown, self.backdrop = rig, unknown, backdrop
+        self.appearance: Appearance | None = None  # with one, every estimate is checked against it
+        self._verifier: Verifier | None = None
         self.camera = rig.camera.resized((backdrop.shape[1], backdrop.shape[0]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_verifier": None}  # OpenGL's objects cannot be copied
+
+    @property
+    def verifier(self) -> Verifier | None:
+        if self._verifier is None and self.appearance is not None:
+            self._verifier = Verifier(self.rig, self.appearance)
+        return self._verifier
+
+    def estimate(self, image: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
+        """The network's guess at one prepared image, improved and checked by render-and-compare.
+
+        With the arm's own (J,) `joints`, what it hides of the objects does not count against them.
+        """
+        guess, verifier = self.guess(image), self.verifier
+        if verifier is None:
+            return guess
+        if verifier.landmarks.moved(image):
+            return replace(guess, confidence=np.zeros_like(guess.confidence))
+        if self.unknown == "joints":
+            found = verifier.joints(image, guess.state)
+            return replace(
+                guess, state=found.state, confidence=found.confidence, comparison=found.comparison
+            )
+        start = guess.state.copy()
+        start.joints[0] = np.nan if joints is None else joints
+        start.object_poses[0, guess.confidence < _WORTH_DRAWING] = np.nan
+        found = verifier.objects(
+            image, start, guess.sighted or [np.empty((0, 2))] * len(guess.confidence)
+        )
+        state = replace(found.state, joints=guess.state.joints)
+        lost = found.confidence[None] < CONFIDENT
+        state.object_poses[lost] = guess.state.object_poses[lost]
+        return replace(guess, state=state, confidence=found.confidence, comparison=found.comparison)
 
     @property
     def device(self) -> torch.device:
@@ -63,5 +105,5 @@ class Estimator(nn.Module, ABC):
         """Named terms, which the cloning loop adds up."""
 
     @abstractmethod
-    def estimate(self, image: np.ndarray) -> Estimate:
-        """From one prepared (H, W, 3) uint8 RGB image."""
+    def guess(self, image: np.ndarray) -> Estimate:
+        """By the network alone, from one prepared (H, W, 3) uint8 RGB image."""

@@ -1,6 +1,7 @@
-"""A rolling pool of painted frames with known states, spoiled as real photos are."""
+"""A rolling pool of painted frames with known states, with the faults of real photos."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,12 +10,15 @@ from sim2real_env.control import DEFAULT_IMAGE_SIZE
 from sim2real_env.perception.frame_sources import FrameSource
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size, resize
+from sim2real_env.rig.light import sample_lights
+from sim2real_env.rig.resting import resting_poses, toppled
 from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects
 from sim2real_env.rig.states import Unknown
 
 _CHUNK = 16
 _FIRST_CHUNKS = 16
 _POOL_BYTES = 700 << 20
+_TOPPLED, _RAISED = 0.1, 0.03
 _SMALL_EVERY = 6  # one chunk in this many is drawn at the environment's default size
 
 
@@ -33,11 +37,11 @@ class FramePool:
         )
         self._chunks = max(1, math.ceil(total / _CHUNK))
         self._slots = min(self._chunks, max(1, _POOL_BYTES // (_CHUNK * size[0] * size[1] * 3)))
-        self._made = 0
+        self._made, self._rests = 0, [resting_poses(part) for part in rig.objects]
         capacity = self._slots * _CHUNK
         self.images = np.empty((capacity, size[1], size[0], 3), np.uint8)
         self.states = rig.states(np.zeros((capacity, len(rig.arm))))
-        self.frames = np.empty((capacity, 1 + len(rig.arm) + len(rig.objects), 4, 4))
+        self.body_poses = np.empty((capacity, 1 + len(rig.arm) + len(rig.objects), 4, 4))
         self.shown_m2 = np.empty((capacity, len(rig.parts)))  # each part's area, as the camera sees
         self._noise = np.random.default_rng(0).standard_normal(
             (size[1] + 64, size[0] + 64, 3), np.float32
@@ -55,15 +59,16 @@ class FramePool:
         rng = np.random.default_rng([self._seed, chunk])
         rows = np.arange(_CHUNK) + chunk % self._slots * _CHUNK
         states = self._sample(rng)
+        states = self._disturbed(states, rng) if self._source.is_varied else states
         self.states.joints[rows], self.states.object_poses[rows] = (
             states.joints,
             states.object_poses,
         )
-        self.frames[rows] = self._rig.body_poses(states)
+        self.body_poses[rows] = self._rig.body_poses(states)
         camera, size = self._rig.camera, self._size
         if chunk % _SMALL_EVERY == _SMALL_EVERY - 1:
             size = min(size, camera.size_within((DEFAULT_IMAGE_SIZE, DEFAULT_IMAGE_SIZE)))
-        images, scenes = self._source.paint(self.frames[rows][:, self._rig.part_bodies], size, rng)
+        images, scenes = self._source.paint(states, size, rng)
         pixel_m2 = (2 / camera.resized(size).focal_px) ** 2
         for row, image, scene in zip(rows, images, scenes[:, ::2, ::2], strict=True):
             self.images[row] = resize(self._augment(image, rng), self._size)
@@ -86,6 +91,15 @@ class FramePool:
         objects[..., :2] += rng.normal(0, 0.004, objects[..., :2].shape)  # people overstep the area
         objects[rng.random(objects.shape[:2]) < 0.06] = np.nan
         return rig.states(joints, objects)
+
+    def _disturbed(self, states: States, rng: np.random.Generator) -> States:
+        """Under other lights, with a few objects lying down or raised as if on another."""
+        planar, poses = states.planar, states.object_poses
+        for row, k in np.argwhere(states.present & (rng.random(states.present.shape) < _TOPPLED)):
+            poses[row, k] = toppled(self._rests[k], planar[row, k], rng)
+        raised = rng.random(states.present.shape) < _RAISED
+        poses[..., 2, 3] += raised * rng.uniform(0, self._rig.tallest_m, raised.shape)
+        return replace(states, lights=sample_lights(_CHUNK, rng))
 
     def _augment(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Stray things, soft focus, sensor noise and JPEG."""

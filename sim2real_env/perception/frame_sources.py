@@ -7,35 +7,40 @@ import numpy as np
 
 from sim2real_env.render import Lamp, Painter
 from sim2real_env.render.plain import plain_appearance, plain_palettes
-from sim2real_env.rig import Rig
+from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size
 from sim2real_env.translate import Translator
 
 
 class FrameSource(ABC):
     backdrop: np.ndarray
+    is_varied: bool  # whether its states should have other lights, and objects that lie down
 
     @abstractmethod
     def paint(
-        self, poses: np.ndarray, size: Size, rng: np.random.Generator
+        self, states: States, size: Size, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """(N, H, W, 3) uint8 frames, and their (N, H, W, 4) scenes with depth."""
 
 
 class Translated(FrameSource):
-    def __init__(self, translator: Translator) -> None:
+    def __init__(self, translator: Translator, varied: bool = True) -> None:
+        self.is_varied = varied
         self.backdrop, self._camera = translator.backdrop, functools.cache(translator.depth_camera)
 
     def paint(
-        self, poses: np.ndarray, size: Size, rng: np.random.Generator
+        self, states: States, size: Size, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._camera(size)(poses)
+        return self._camera(size)(states)
 
 
 class Painted(FrameSource):
     """Flat colours under one lamp or, with `random`, new paint and light for every frame."""
 
-    def __init__(self, rig: Rig, backdrop: np.ndarray | None, random: bool) -> None:
+    def __init__(
+        self, rig: Rig, backdrop: np.ndarray | None, random: bool, varied: bool = True
+    ) -> None:
+        self.is_varied = varied and random
         size = rig.camera.size_of_at_most(640 * 480)
         self.backdrop = (
             np.full((size[1], size[0], 3), 128, np.uint8) if backdrop is None else backdrop
@@ -45,15 +50,15 @@ class Painted(FrameSource):
         self._painters: dict[Size, Painter] = {}
 
     def paint(
-        self, poses: np.ndarray, size: Size, rng: np.random.Generator
+        self, states: States, size: Size, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         if size not in self._painters:
             self._painters[size] = Painter(self._rig, self._appearance, size)
         painter = self._painters[size]
         if not self._random:
-            return painter.with_depths(poses, plain_palettes(self._rig, len(poses)))
+            return painter.with_depths(states, plain_palettes(self._rig, len(states)))
         drawn = []
-        for pair in np.array_split(poses, max(1, len(poses) // 2)):
+        for pair in (states[start : start + 2] for start in range(0, len(states), 2)):
             lamp = Lamp.over(
                 self._rig, *rng.uniform([-np.pi, 0.5, 1.5, 0.05], [np.pi, 1.5, 5, 0.4])
             )

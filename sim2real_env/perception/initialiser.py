@@ -1,4 +1,4 @@
-"""Initialisers: briefly trained policy networks that give render-and-compare its first guess."""
+"""Initialisers: briefly trained estimators that give render-and-compare its first guess."""
 
 import numpy as np
 
@@ -50,10 +50,14 @@ def packed(initialiser: CoarseToFine) -> Tree:
 def initialiser_of(translator: TextureTranslator, rig: Rig, unknown: Unknown) -> CoarseToFine:
     """The initialiser that self-pairing left in the translator, or else a new one."""
     if weights := translator.record.get("initialisers", {}).get(unknown):
-        return new_initialiser(rig, unknown, translator.appearance.backdrop, 0, weights)
-    return train_initialiser(
-        Run(), "learning a first guess", rig, unknown, Translated(translator), _STEPS
-    )
+        initialiser = new_initialiser(rig, unknown, translator.backdrop, 0, weights)
+    else:
+        source = Translated(translator)
+        initialiser = train_initialiser(
+            Run(), "learning a first guess", rig, unknown, source, _STEPS
+        )
+    initialiser.appearance = translator.appearance
+    return initialiser
 
 
 def need_textures(translator: Translator) -> TextureTranslator:

@@ -1,46 +1,84 @@
-"""Render and compare: how well poses explain a photo, and how that changes as they move."""
+"""The photometric objective: how well a state explains a photo, and how that changes with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
+from sim2real_env.perception.relighting import Gains, Relighting, relit
 from sim2real_env.render import Appearance, Painter
-from sim2real_env.rig import Rig
+from sim2real_env.render.scenes import Poses
+from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import resize
-from sim2real_env.translate.backdrop import exposure
+from sim2real_env.rig.light import SHADOW, usual_lights
+from sim2real_env.solver import NormalEquations
 
-NUDGE_PX = 1.0  # how far a finite difference moves things, in compared pixels
+DAMPING = 0.004
+MAX_STEP_PX = 2.0
 _PIXELS = 200 * 150
 _ROBUST = 0.08  # a colour difference beyond which a pixel counts linearly, not squared
 _UNEXPLAINED = 0.2
-_HALO_PX = 3
+_HALO_PX = 2
+_ONES = np.ones((1, 3), np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    """Poses as painted at the compared size."""
+    """One state, as painted at the compared size."""
 
-    image: np.ndarray  # (h, w, 3) float32
+    image: np.ndarray  # (h, w, 3) float32 in [0, 1]
+    cover: np.ndarray  # (h, w) the share of each pixel that shows a part
     labels: np.ndarray  # (h, w)
-    owners: np.ndarray  # (h, w): the nearest label to the camera within a few pixels
+    owners: np.ndarray  # (h, w) the nearest label to the camera within a few pixels
+    depths: np.ndarray  # (h, w) of the owner, in metres along the camera's axis
+    normals: np.ndarray  # (h, w, 3) in the base frame
 
 
-def pixel_costs(target: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """A robust (..., h, w) squared difference."""
-    misses = images - target
-    squares = np.einsum("...c,...c->...", misses, misses)
-    return 2 * _ROBUST**2 * (np.sqrt(1 + squares / _ROBUST**2) - 1)
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """A photo beside the drawing of a state. `photo` and `fake` are at the usual exposure."""
+
+    target: np.ndarray  # the photo as it was given
+    state: States  # with the light that the photo shows
+    drawing: Drawing
+    gains: Gains
+    photo: np.ndarray  # (h, w, 3)
+    fake: np.ndarray  # (h, w, 3) with the shadows and shading that the drawing lacked
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        return pixel_costs(self.photo, self.fake)
+
+    @cached_property
+    def cost(self) -> float:
+        return float(self.costs.sum())
+
+    @cached_property
+    def unexplained(self) -> np.ndarray:
+        """(h, w) where the two differ by more than light or noise could explain."""
+        return cv2.blur(squares(self.photo - self.fake), (2, 2)) > _UNEXPLAINED**2
+
+    @property
+    def residual(self) -> float:
+        """The root mean square difference, before any change of light that the state lacks."""
+        return float(np.sqrt(((self.photo - self.drawing.image) ** 2).mean()))
 
 
-def plainly_wrong(target: np.ndarray, drawing: Drawing) -> np.ndarray:
-    """(h, w) where the drawing differs by more than light or noise could explain."""
-    return cv2.blur(np.abs(target - drawing.image).max(-1), (2, 2)) > _UNEXPLAINED
+def squares(differences: np.ndarray) -> np.ndarray:
+    """(h, w, 3) to their (h, w) squared lengths."""
+    return cv2.transform(differences * differences, _ONES)
 
 
-def residual(target: np.ndarray, drawing: Drawing) -> float:
-    """The root mean square difference."""
-    return float(np.sqrt(((target - drawing.image) ** 2).mean()))
+def pixel_costs(photo: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """The (..., h, w) pseudo-Huber loss of each pixel."""
+    residuals = images - photo
+    squared = squares(residuals.reshape(-1, *photo.shape[1:])).reshape(images.shape[:-1])
+    return 2 * _ROBUST**2 * (np.sqrt(1 + squared / _ROBUST**2) - 1)
+
+
+def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
 class PhotometricObjective:
@@ -49,71 +87,98 @@ class PhotometricObjective:
     def __init__(self, rig: Rig, appearance: Appearance) -> None:
         self.rig, self.appearance = rig, appearance
         height, width = appearance.backdrop.shape[:2]
-        self.camera = rig.camera.resized(
-            rig.camera.size_of_at_most(min(_PIXELS, width * height / 4))
-        )
-        self._rough = Painter(rig, appearance, self.camera.size)
-        self._fine = Painter(rig, appearance, (2 * self.camera.size[0], 2 * self.camera.size[1]))
-        self.backdrop = self._shrunk(appearance.backdrop)
+        size = rig.camera.size_of_at_most(min(_PIXELS, width * height / 4))
+        self.camera = rig.camera.resized(size)
+        self._rough = Painter(rig, appearance, size)
+        self._fine = Painter(rig, appearance, (2 * size[0], 2 * size[1]))
+        self._relighting = Relighting(*size)
+        self.backdrop = self.target(appearance.backdrop)
 
-    def _shrunk(self, image: np.ndarray) -> np.ndarray:
-        return resize(image.astype(np.float32), self.camera.size) / np.float32(255)
+    @cached_property
+    def object_area(self) -> np.ndarray:
+        """(h, w) the pixels that show the part of the table where objects may stand."""
+        rays, (low, high) = self.camera.pixel_rays, self.rig.object_area
+        depths = -self.camera.position[2] / np.minimum(rays[..., 2:], -1e-9)
+        points = self.camera.position[:2] + depths * rays[..., :2]
+        return ((points > low) & (points < high)).all(-1) & bool(self.rig.objects)
 
     def target(self, photo: np.ndarray) -> np.ndarray:
-        """A photo of the translator's size, ready to compare and at the backdrop's exposure."""
-        return self._shrunk(photo) / exposure(photo, self.appearance.backdrop)
+        """A uint8 photo of any size, ready to compare."""
+        return resize(photo.astype(np.float32), self.camera.size) / np.float32(255)
 
-    def draw(self, poses: np.ndarray) -> Drawing:
-        """From one state's (parts, 4, 4) poses."""
-        frames, scenes = self._fine.with_depths(poses[None])
-        scene = cv2.resize(scenes[0], self.camera.size, interpolation=cv2.INTER_NEAREST_EXACT)
-        labels = scene[..., 2]
-        nearest_first = np.where(labels > 0, np.floor(scene[..., 3] * 200) * 256 + labels, 1 << 23)
+    def draw(self, poses: Poses) -> Drawing:
+        """From a batch of one."""
+        frame, scene, normals = (each[0] for each in self._fine.with_normals(poses))
+        size = self.camera.size
+        cover = resize((scene[..., 2] > 0).astype(np.float32), size)
+        scene, normals = (
+            cv2.resize(each, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            for each in (scene, normals)
+        )
+        labels, depths = scene[..., 2].astype(np.int32), scene[..., 3]
+        nearest_first = np.where(labels > 0, np.floor(depths * 500) * 256 + scene[..., 2], 1 << 23)
         halo = np.ones((2 * _HALO_PX + 1,) * 2, np.uint8)
-        owners = cv2.erode(nearest_first.astype(np.float32), halo).astype(np.int32) % 256
-        return Drawing(self._shrunk(frames[0]), labels.astype(np.int32), owners)
+        nearest = cv2.erode(nearest_first.astype(np.float32), halo).astype(np.int32)
+        owners = nearest & 255
+        depths = np.where(
+            (owners == labels) & (labels > 0), depths, (nearest >> 8) / np.float32(500)
+        )
+        normals = cv2.cvtColor(normals, cv2.COLOR_RGBA2RGB)
+        return Drawing(self.target(frame), cover, labels, owners, depths, normals)
 
-    def sketch(self, poses: np.ndarray, fine: bool = False) -> np.ndarray:
+    def sketch(self, poses: Poses, fine: bool = False) -> np.ndarray:
         """(N, h, w, 3) images. Unless `fine`, they have one sample a pixel: rough, but quick."""
         if fine:
-            return np.stack([self._shrunk(frame) for frame in self._fine(poses)])
+            return np.stack([self.target(frame) for frame in self._fine(poses)])
         return self._rough(poses) * np.float32(1 / 255)
 
-    def cost(self, target: np.ndarray, poses: np.ndarray) -> float:
-        return float(pixel_costs(target, self.sketch(poses[None], fine=True)).sum())
+    def compare(self, target: np.ndarray, state: States) -> Comparison:
+        """The state's lamp and shadows are drawn, and the rest of its light is measured anew."""
+        lights = usual_lights(1)
+        lights[:, SHADOW:] = state.lights[:, SHADOW:]
+        drawing = self.draw(replace(state, lights=lights))
+        gains = self._relighting(target, drawing.image, drawing.cover, drawing.normals)
+        local = gains.on_backdrop + drawing.cover * (gains.on_parts - gains.on_backdrop)
+        fake = relit(drawing.image, cv2.merge([local] * 3))
+        fake = np.minimum(
+            fake, relit(np.ones(1, np.float32), 1 / gains.overall)
+        )  # the sensor saturates
+        state = replace(state, lights=lights + gains.light)
+        return Comparison(target, state, drawing, gains, relit(target, 1 / gains.overall), fake)
 
-    def slopes(self, nudged: np.ndarray, blur: float, fine: bool = False) -> np.ndarray:
-        """(D, h, w, 3) change of the image for each of D nudges, given (D, 2, parts, 4, 4) poses
-        one nudge ahead and one behind."""
-        images = self.sketch(nudged.reshape(-1, *nudged.shape[2:]), fine)
-        return np.stack([_blurred(change / 2, blur) for change in images[::2] - images[1::2]])
+    def finite_differences(self, stepped: np.ndarray, blur: float) -> np.ndarray:
+        """The (D, h, w, 3) Jacobian of the image along D steps, from (D, 2, parts, 4, 4) poses one
+        step ahead and one behind."""
+        images = self.sketch(stepped.reshape(-1, *stepped.shape[2:]), fine=True)
+        return np.stack([blurred(change / 2, blur) for change in images[::2] - images[1::2]])
 
-    def normal_equations(
-        self,
-        target: np.ndarray,
-        drawing: Drawing,
-        slopes: np.ndarray,
-        blur: float,
-        groups: list[np.ndarray],
+    def surface_gradients(
+        self, comparison: Comparison, pixels: np.ndarray, blur: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Gauss-Newton's (G, D, D) matrices and (G, D) sides, over each (h, w) group of pixels."""
-        misses = _blurred(target - drawing.image, blur).reshape(-1, 3)
-        matrices, sides = [], []
-        for group in groups:
-            pixels = np.flatnonzero(group)
-            miss, slope = misses[pixels], slopes.reshape(len(slopes), -1, 3)[:, pixels]
-            trust = (1 + (miss**2).sum(1, keepdims=True) / _ROBUST**2) ** -0.5
-            trusted = (slope * trust).reshape(len(slopes), -1)
-            matrices.append(trusted @ slope.reshape(len(slopes), -1).T)
-            sides.append(trusted @ miss.ravel())
-        return np.array(matrices, float), np.array(sides, float)
+        """At P flat `pixels`: the (P, 3) surface point that owns each, and how its (P, 3, 3)
+        channels change for each metre that this point moves along each axis."""
+        drawing, camera = comparison.drawing, self.camera
+        fake, backdrop = blurred(comparison.fake, blur), blurred(self.backdrop, blur)
+        bare = 1 - blurred(drawing.cover, blur).reshape(-1, 1)[pixels]
+
+        def derivative(image: np.ndarray, x: int) -> np.ndarray:
+            return cv2.Sobel(image, -1, x, 1 - x, ksize=1, scale=0.5).reshape(-1, 3)[pixels]
+
+        # The backdrop's own pattern stays where it is.
+        gradients = np.stack(
+            [bare * derivative(backdrop, x) - derivative(fake, x) for x in (1, 0)], -1
+        )
+        rays = camera.pixel_rays.reshape(-1, 3)[pixels]
+        points = camera.position + rays * drawing.depths.reshape(-1, 1)[pixels]
+        return points, gradients @ camera.pixel_jacobian(points)
+
+    def residuals(self, comparison: Comparison, blur: float) -> np.ndarray:
+        """(h × w, 3) the photo less the fake."""
+        return blurred(comparison.photo - comparison.fake, blur).reshape(-1, 3)
 
 
-def _blurred(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), sigma)
-
-
-def solve(matrices: np.ndarray, sides: np.ndarray, most: float = 2.0) -> np.ndarray:
-    """Damped steps, in nudges, of at most `most` each."""
-    steps = np.linalg.solve(matrices + 0.004 * np.eye(sides.shape[-1]), sides[..., None])[..., 0]
-    return steps / np.maximum(1, np.abs(steps).max(-1, keepdims=True) / most)
+def normal_equations(jacobian: np.ndarray, residuals: np.ndarray) -> NormalEquations:
+    """From a (D, P, 3) Jacobian and (P, 3) residuals, weighted as Cauchy's loss has it."""
+    weights = 1 / (1 + (residuals**2).sum(1) / (2 * _ROBUST**2))
+    flat = jacobian.reshape(len(jacobian), residuals.size)
+    return NormalEquations.of(flat.astype(float), residuals.ravel(), weights.repeat(3))

@@ -1,170 +1,148 @@
 """Moving objects until their rendering matches a photo."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sim2real_env.perception.photometric import (
-    NUDGE_PX,
-    Drawing,
+    DAMPING,
+    MAX_STEP_PX,
+    Comparison,
     PhotometricObjective,
+    normal_equations,
     pixel_costs,
-    solve,
 )
 from sim2real_env.rig import Rig, States
-from sim2real_env.rig.states import turned
+from sim2real_env.rig.arm import cross
+from sim2real_env.rig.states import transform
+from sim2real_env.solver import NormalEquations, gauss_newton
 
-_YAWS, _YAWS_REDRAWN = 12, 3
-_PROPORTIONS_PRIOR = 8.0  # about a third of what a photo says of a round object's
-_SCALE_PRIOR = 2.0  # weak beside a whole outline, but firm beside a sliver of one
-
-
-def poses_of(rig: Rig, joints: np.ndarray, objects: np.ndarray) -> np.ndarray:
-    """(..., parts, 4, 4) from (J,) joints and (..., K, 3) objects.
-
-    A fourth value is the object's scale; three more values scale each of its axes.
-    """
-    flat = objects.reshape(int(np.prod(objects.shape[:-2])), *objects.shape[-2:])
-    poses = rig.poses(rig.states(np.tile(joints, (len(flat), 1)), flat[..., :3]))
-    if flat.shape[-1] > 3:
-        poses[:, len(rig.links) :, :3, :3] *= flat[..., None, 3:]
-    return poses.reshape(*objects.shape[:-2], *poses.shape[1:])
+# An object's freedoms: sliding along the table, turning about the vertical through its centroid,
+# rolling about its own axis if it lies down, and growing along its own three axes.
+SLIDE, POSE, FREEDOMS = slice(0, 2), 4, 7
+_YAWS, _YAWS_REDRAWN = 12, 2
 
 
-def _nudged(objective: PhotometricObjective, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The (K, D) change in each value that moves an object by a pixel, and the (D, 2, K, D) objects
-    with each value changed both ways."""
-    depths = objective.camera.project(np.pad(np.nan_to_num(objects[:, :2]), ((0, 0), (0, 1))))[:, 2]
-    metres = NUDGE_PX * np.maximum(depths, 0.05) / objective.camera.focal_px
-    radii, count = np.array([part.radius_m for part in objective.rig.objects]), objects.shape[1]
-    levers = np.column_stack([radii**0, radii**0, 0.55 * radii, *[1.2 * radii] * (count - 3)])
-    nudges = metres[:, None] / levers
-    return nudges, objects + np.eye(count)[:, None, None] * np.array([1, -1])[
-        :, None, None
-    ] * nudges
+def centroids_of(rig: Rig, poses: np.ndarray) -> np.ndarray:
+    """(..., K, 3) in the base frame, from (..., K, 4, 4) poses."""
+    return transform(poses, np.array([part.centroid for part in rig.objects]))
 
 
 def masks_of(rig: Rig, labels: np.ndarray) -> list[np.ndarray]:
     return [labels == len(rig.links) + 1 + k for k in range(len(rig.objects))]
 
 
-def refine_objects(
-    objective: PhotometricObjective,
-    target: np.ndarray,
-    joints: np.ndarray,
-    objects: np.ndarray,
-    blurs: tuple[float, ...] = (1.2, 0.6),
-    steps: int = 2,
-) -> np.ndarray:
-    """Gauss-Newton on (K, 3) poses, or (K, 4) with scale: for each blur, `steps` steps.
-
-    All objects are nudged in the same renders, and each answers for the pixels nearest to it.
-    """
-    rig, objects = objective.rig, objects.copy()
-    for blur in blurs:
-        nudges, nudged = _nudged(objective, objects)
-        slopes = objective.slopes(poses_of(rig, joints, nudged), blur)
-        for _ in range(steps):
-            drawing = objective.draw(poses_of(rig, joints, objects))
-            groups = masks_of(rig, drawing.owners)
-            matrices, sides = objective.normal_equations(target, drawing, slopes, blur, groups)
-            if objects.shape[1] == 4:
-                matrices[:, 3, 3] += _SCALE_PRIOR * nudges[:, 3]
-                sides[:, 3] += _SCALE_PRIOR * np.nan_to_num(1 - objects[:, 3])
-            objects += solve(matrices, sides) * nudges
-    return objects
+def step_units(objective: PhotometricObjective, poses: np.ndarray) -> np.ndarray:
+    """(K, FREEDOMS): the metres, radians or growth that move each object by about a pixel."""
+    rig, camera = objective.rig, objective.camera
+    depths = camera.to_camera(np.nan_to_num(centroids_of(rig, poses)))[:, 2:]
+    radii = np.array([[part.radius_m] for part in rig.objects])
+    levers = np.hstack([radii**0, radii**0, radii * [0.55, 0.55, 1.2, 1.2, 1.2]])
+    return np.maximum(depths, 0.05) / camera.focal_px / levers
 
 
-def fit_sizes(
-    objective: PhotometricObjective, photos: np.ndarray, states: States, drawn: np.ndarray
-) -> np.ndarray:
-    """(K, 3): each object's size over its mesh's along each axis, from the sizes `drawn` so far.
-
-    One photo cannot tell a taller object from a farther one, so the sizes are shared by all photos
-    while each keeps its own poses. Errors in shading, such as a missed contact shadow, pass for a
-    change of proportions and do not average out, so the mesh's proportions count in every photo.
-    """
-    rig, blur = objective.rig, 0.6
-    prior = _PROPORTIONS_PRIOR * len(photos) * (np.eye(3) - 1 / 3) + 5 * np.eye(3)
-    shared, pull = np.tile(prior, (len(drawn), 1, 1)), prior @ (1 - drawn[..., None])
-    for photo, joints, placed in zip(photos, states.joints, states.planar, strict=True):
-        objects = np.pad(placed, ((0, 0), (0, 3)), constant_values=1)
-        nudges, nudged = _nudged(objective, objects)
-        slopes = objective.slopes(poses_of(rig, joints, nudged), blur, fine=True)
-        drawing = objective.draw(poses_of(rig, joints, objects))
-        groups = masks_of(rig, drawing.owners)
-        matrices, sides = objective.normal_equations(
-            objective.target(photo), drawing, slopes, blur, groups
-        )
-        both = np.dstack([matrices[:, :, 3:] / nudges[:, None, 3:], sides])
-        left = both[:, 3:] - matrices[:, 3:, :3] @ np.linalg.solve(
-            matrices[:, :3, :3] + 1e-3 * np.eye(3), both[:, :3]
-        )
-        left /= nudges[:, 3:, None]
-        shared, pull = shared + left[..., :3], pull + left[..., 3:]
-    return drawn * (1 + np.linalg.solve(shared, pull)[..., 0])
+def _roll_axes(rig: Rig, poses: np.ndarray) -> np.ndarray:
+    """(K, 3) each object's own vertical if it is round and lies down, and otherwise zeros."""
+    rolls = (np.abs(poses[:, 2, 2]) < 0.5) & [part.is_round for part in rig.objects]
+    return np.where(rolls[:, None], poses[:, :3, 2], 0)
 
 
-def _yaw_costs(
-    objective: PhotometricObjective,
-    target: np.ndarray,
-    joints: np.ndarray,
-    objects: np.ndarray,
-    turns: np.ndarray,
-    fine: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (T, K, 3) objects after (T, K) `turns` about their own axes, and what each would cost."""
-    rig = objective.rig
-    trials = turned(objects, turns, np.array([part.centroid for part in rig.objects]))
-    costs = pixel_costs(target, objective.sketch(poses_of(rig, joints, trials), fine))
-    masks = masks_of(rig, objective.draw(poses_of(rig, joints, objects)).owners)
-    return trials, np.stack([costs[:, mask].sum(1) for mask in masks], axis=1)
-
-
-def scan_yaws(
-    objective: PhotometricObjective, target: np.ndarray, joints: np.ndarray, objects: np.ndarray
-) -> np.ndarray:
-    """Each object at the best of a dozen yaws, which gets it out of a wrong lobe of its texture."""
-    turns = np.outer(np.linspace(0, 2 * np.pi, _YAWS, endpoint=False), np.ones(len(objects)))
-    rough = _yaw_costs(objective, target, joints, objects, turns[1:], fine=False)[1]
-    turns = np.vstack([turns[:1], turns[1:, 0][rough.argsort(0)[:_YAWS_REDRAWN]]])
-    trials, costs = _yaw_costs(objective, target, joints, objects, turns, fine=True)
-    return trials[costs.argmin(0), np.arange(len(objects))]
-
-
-def evidence(objective: PhotometricObjective, target: np.ndarray, drawing: Drawing) -> np.ndarray:
-    """For each object, from -1 to 1: how much better than bare backdrop it explains its pixels.
-
-    NaN for an object that shows too few pixels to tell.
-    """
-    drawn, bare = pixel_costs(target, drawing.image), pixel_costs(target, objective.backdrop)
-    return np.array(
+def object_equations(
+    objective: PhotometricObjective, comparison: Comparison, blur: float
+) -> NormalEquations:
+    """(K, FREEDOMS) in `step_units`. Each object answers for the pixels nearest to it."""
+    rig, poses = objective.rig, comparison.state.object_poses[0]
+    owners = comparison.drawing.owners.ravel() - len(rig.links) - 1
+    pixels = np.flatnonzero(owners >= 0)
+    pixels = pixels[owners[pixels].argsort(kind="stable")]
+    which = owners[pixels]
+    points, gradients = objective.surface_gradients(comparison, pixels, blur)
+    turning = cross((points - centroids_of(rig, poses)[which])[:, None], gradients)
+    rotations = poses[which, :3, :3]
+    own = (points - poses[which, :3, 3])[:, None] @ rotations
+    jacobian = np.dstack(
         [
-            (bare[mask].sum() - drawn[mask].sum()) / (bare[mask].sum() + drawn[mask].sum() + 1e-9)
-            if mask.sum() > 6
-            else np.nan
-            for mask in masks_of(objective.rig, drawing.labels)
+            gradients[..., :2],
+            turning[..., 2:],
+            turning @ _roll_axes(rig, poses)[which, :, None],
+            gradients @ rotations * own,
         ]
     )
+    jacobian = (jacobian * step_units(objective, poses)[which, None]).transpose(2, 0, 1)
+    residuals = objective.residuals(comparison, blur)[pixels]
+    ends = np.searchsorted(which, np.arange(len(poses) + 1))
+    each = [normal_equations(jacobian[:, a:b], residuals[a:b]) for a, b in itertools.pairwise(ends)]
+    return NormalEquations(*map(np.stack, zip(*each, strict=True)))
 
 
-def merge_guesses(
-    objective: PhotometricObjective,
-    target: np.ndarray,
-    joints: np.ndarray,
-    old: np.ndarray,
-    new: np.ndarray,
-) -> np.ndarray:
-    """The better of two layouts, then improved one object at a time from the other."""
+def pose_only(equations: NormalEquations) -> NormalEquations:
+    return NormalEquations(equations.hessian[..., :POSE, :POSE], equations.gradient[..., :POSE])
 
-    def cost(objects: np.ndarray) -> float:
-        return objective.cost(target, poses_of(objective.rig, joints, objects))
 
-    (lowest, best), (_, other) = sorted(
-        [(cost(old), old), (cost(new), new)], key=lambda pair: pair[0]
+def growth_px(equations: NormalEquations) -> np.ndarray:
+    """(K,) how much larger each object looks than it is drawn, once its pose has adjusted."""
+    hessian, gradient = equations.eliminated(POSE, DAMPING)
+    return gradient.sum(-1) / (hessian.sum((-1, -2)) + DAMPING)
+
+
+def moved(rig: Rig, poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """(..., K, 4, 4) poses after (..., K, POSE) steps in metres and radians."""
+    spins = steps[..., 2:3] * [0, 0, 1] + steps[..., 3:] * _roll_axes(rig, poses)
+    turns = Rotation.from_rotvec(spins.reshape(-1, 3)).as_matrix().reshape(*spins.shape, 3)
+    pivots, after = centroids_of(rig, poses), poses + 0 * steps[..., :1, None]
+    after[..., :3, 3] -= pivots
+    after[..., :3, :] = turns @ after[..., :3, :]
+    after[..., :3, 3] += pivots
+    after[..., :2, 3] += steps[..., SLIDE]
+    return after
+
+
+def stepped(objective: PhotometricObjective, state: States, steps: np.ndarray) -> States:
+    """The state after (K, POSE) steps in `step_units`."""
+    poses = state.object_poses[0]
+    after = moved(objective.rig, poses, steps * step_units(objective, poses)[:, :POSE])
+    return replace(state, object_poses=after[None])
+
+
+def refine_objects(
+    objective: PhotometricObjective, start: Comparison, blurs: tuple[float, ...]
+) -> Comparison:
+    """Gauss-Newton on all objects' poses, one step for each blur. They keep their heights."""
+    return gauss_newton(
+        start,
+        lambda now, i: pose_only(object_equations(objective, now, blurs[i])),
+        lambda now, steps: objective.compare(now.target, stepped(objective, now.state, steps)),
+        len(blurs),
+        DAMPING,
+        MAX_STEP_PX,
     )
-    alike = (np.abs(old - new) < [0.002, 0.002, 0.15]).all(1)
-    for k in np.flatnonzero(~alike):
-        trial = best.copy()
-        trial[k] = other[k]
-        if (found := cost(trial)) < lowest:
-            lowest, best = found, trial
+
+
+def scan_yaws(objective: PhotometricObjective, comparison: Comparison) -> States:
+    """Each object at the best of a dozen yaws, which gets it out of a wrong lobe of its texture."""
+    rig, state = objective.rig, comparison.state
+    masks, count = masks_of(rig, comparison.drawing.owners), len(rig.objects)
+
+    def tried(yaws: np.ndarray, fine: bool) -> tuple[np.ndarray, np.ndarray]:
+        poses = moved(rig, state.object_poses[0], yaws[..., None] * np.eye(POSE)[2])
+        images = objective.sketch(rig.states(state.joints.repeat(len(yaws), 0), poses), fine)
+        costs = pixel_costs(comparison.photo, images)
+        return poses, np.stack([costs[:, mask].sum(1) for mask in masks], axis=1)
+
+    yaws = np.outer(np.linspace(0, 2 * np.pi, _YAWS, endpoint=False), np.ones(count))
+    likely = yaws[1:, 0][tried(yaws[1:], fine=False)[1].argsort(0)[:_YAWS_REDRAWN]]
+    poses, costs = tried(np.vstack([yaws[:1], likely]), fine=True)
+    return replace(state, object_poses=poses[None, costs.argmin(0), np.arange(count)])
+
+
+def merge_guesses(objective: PhotometricObjective, old: Comparison, new: Comparison) -> Comparison:
+    """The better of two layouts, then improved one object at a time from the other."""
+    best, other = sorted((old, new), key=lambda each: each.cost)
+    gaps = np.abs(old.state.object_poses[0] - new.state.object_poses[0])[:, :3]
+    for k in np.flatnonzero(~(gaps < [0.15, 0.15, 0.15, 0.002]).all((1, 2))):
+        trial = best.state.copy()
+        trial.object_poses[0, k] = other.state.object_poses[0, k]
+        best = min(best, objective.compare(old.target, trial), key=lambda c: c.cost)
     return best

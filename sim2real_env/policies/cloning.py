@@ -13,7 +13,7 @@ from sim2real_env.policies.policy import Policy
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.tasks import task_class
 from sim2real_env.training import Run
-from sim2real_env.translate import Translator, load_translator
+from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.backdrop import median_backdrop
 
 STEPS = 4000
@@ -37,8 +37,8 @@ def train(
 ) -> Policy:
     """Clone a policy, and write it to `out`. After a kill, the same call carries on.
 
-    The baseline looks use no translated frame. They take only their backdrop from `translator`, or
-    else from the median of `photos`.
+    The baseline looks use no translated frame. They take their backdrop, and the check on their
+    estimates, from `translator`; or else only a backdrop, from the median of `photos`.
     """
     started, rig = time.monotonic(), load_rig(rig)
     unknown = task_class(task)(rig).unknown  # refuses a task that the rig cannot do
@@ -53,6 +53,8 @@ def train(
     )
     model = new_estimator(rig, unknown, source.backdrop, seed, architecture)
     curves = run.train(f"cloning {task}", EstimatorTraining(model, source, steps, seed), steps)
+    if isinstance(fitted, TextureTranslator) and architecture == "two-looks":
+        model.appearance = fitted.appearance
     policy = Policy(
         task, model, settings | {"curves": curves, "seconds": time.monotonic() - started}
     )

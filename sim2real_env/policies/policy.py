@@ -1,6 +1,7 @@
 """Policies: an estimated state from an image, an action from that state, and their files."""
 
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -10,11 +11,14 @@ from sim2real_env.control import Observation
 from sim2real_env.control.modes import ActionMode
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.perception.estimator import CONFIDENT, Estimate, Estimator
+from sim2real_env.perception.estimator import Estimate, Estimator
+from sim2real_env.perception.locating import confidence_columns
+from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.photos import Photos
 from sim2real_env.policies.policy_file import read_policy, write_policy
 from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
+from sim2real_env.rig.table import known_states
 from sim2real_env.stored import Tree
 from sim2real_env.tasks import task_class
 from sim2real_env.tasks.task import Task
@@ -39,19 +43,19 @@ class Policy:
                 f"registered needs the {self.task_class.unknown}. Train it again."
             )
 
-    def estimate(self, photo: np.ndarray) -> Estimate:
+    def estimate(self, photo: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
         """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size."""
         if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3:
             raise Sim2RealError(f"A photo is (H, W, 3) uint8 RGB, not {photo.shape} {photo.dtype}.")
         prepared = self.rig.camera.prepare(photo, self.estimator.camera.size)
-        return self.estimator.estimate(np.ascontiguousarray(prepared))
+        return self.estimator.estimate(np.ascontiguousarray(prepared), joints)
 
-    def observe(self, image: np.ndarray) -> Estimate:
+    def observe(self, image: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
         """The state in an environment's image, which may be padded or have its channels first."""
         if image.shape[-1] != 3:
             image = image.transpose(1, 2, 0)
         size = (image.shape[1], image.shape[0])
-        return self.estimate(image[view_in(size, self.rig.camera.size_within(size))])
+        return self.estimate(image[view_in(size, self.rig.camera.size_within(size))], joints)
 
     def predict(
         self,
@@ -71,7 +75,7 @@ class Policy:
             for key, value in observation.items()
         }
         self._check(batch)
-        estimates = [self.observe(image) for image in batch["image"]]
+        estimates = list(map(self.observe, batch["image"], batch["joints"]))
         found = np.stack([self.sought(each) for each in estimates])
         doubtful = np.stack([each.confidence < CONFIDENT for each in estimates])
         memory = np.full_like(found, np.nan) if state is None else state[0].copy()
@@ -83,8 +87,10 @@ class Policy:
         return actions[0] if single else actions, (memory,)
 
     def sought(self, estimate: Estimate) -> np.ndarray:
-        """The (J,) joints, or the (K, 3) planar poses of the objects."""
-        return (estimate.state.joints if self.unknown == "joints" else estimate.state.planar)[0]
+        """The (J,) joints, or the (K, 4, 4) poses of the objects."""
+        return (estimate.state.joints if self.unknown == "joints" else estimate.state.object_poses)[
+            0
+        ]
 
     def save(self, path: PathLike) -> None:
         write_policy(path, self.task, self.estimator, self.record)
@@ -135,24 +141,26 @@ def predict(
     photos: PathLike,
     out: PathLike | None = None,
     *,
+    states: PathLike | Literal[False] | None = None,
     overwrite: bool = False,
 ) -> dict[str, Estimate]:
-    """Each photo's estimated state, by name. `out` gets them as a state table with confidences."""
+    """Each photo's estimated state, by name. `out` gets them as a state table with confidences.
+
+    The joint log `states`, or else one beside the photos, says where the arm hides objects.
+    """
     path = None if out is None else check_output(out, overwrite)
     policy, source = load_policy(policy), Photos.open(photos)
     rig, images = policy.rig, source.prepared(policy.rig.camera, policy.estimator.camera.size)
+    log = known_states(states, rig, photos, source) if policy.unknown == "objects" else None
     estimates = {
-        name: policy.estimate(image)
+        name: policy.estimate(
+            image, log.states.joints[log.rows_for([name])[0]] if log and log.has_joints else None
+        )
         for name, image in tqdm(images, "predicting", source.count, disable=None)
     }
     if path is not None:
-        states = np.stack([policy.sought(each) for each in estimates.values()])
+        found = {policy.unknown: np.stack([policy.sought(each) for each in estimates.values()])}
         confidence = np.stack([each.confidence for each in estimates.values()])
-        if policy.unknown == "joints":
-            write_table(path, rig, list(estimates), joints=states, extra={"confidence": confidence})
-        else:
-            extra = {
-                f"{part.name}_confidence": confidence[:, k] for k, part in enumerate(rig.objects)
-            }
-            write_table(path, rig, list(estimates), objects=states, extra=extra)
+        extra = confidence_columns(rig, policy.unknown, confidence)
+        write_table(path, rig, list(estimates), found.get("joints"), found.get("objects"), extra)
     return estimates

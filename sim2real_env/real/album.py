@@ -13,6 +13,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import check_output
 from sim2real_env.photos import is_photo, write_picture
 from sim2real_env.rig import Rig, read_table, write_table
+from sim2real_env.rig.table import log_beside
 
 _SIZE_MARGIN = 1.3  # later photos may be larger than the first
 
@@ -22,7 +23,7 @@ class Album:
 
     def __init__(self, rig: Rig, folder: Path, logged: bool) -> None:
         self._rig, self._folder, self._logged = rig, folder, logged
-        self.log = folder.resolve().with_name(f"{folder.resolve().name}.csv")
+        self.log = log_beside(folder)
         self._read()
 
     @contextmanager

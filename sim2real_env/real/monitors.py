@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from sim2real_env.perception.estimator import CONFIDENT, Estimate, Estimator
+from sim2real_env.perception.estimator import Estimate, Estimator
+from sim2real_env.perception.landmarks import Landmarks
+from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.real.feed import MAX_AGE_S, Frame, picture_fault
-from sim2real_env.real.landmarks import Landmarks
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size

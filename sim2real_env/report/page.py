@@ -1,28 +1,29 @@
-"""Measuring on held-out photos, and laying the results out."""
+"""Laying the evidence and the verdict out as a page."""
 
 import base64
 import io
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import jinja2
 import numpy as np
 from PIL import Image
 
+from sim2real_env.drawing import outline
 from sim2real_env.files import PathLike, atomic, check_output
-from sim2real_env.perception.estimator import CONFIDENT
+from sim2real_env.perception.closeups import closeup
 from sim2real_env.perception.initialiser import need_textures
-from sim2real_env.perception.locating import locate_photos
-from sim2real_env.perception.photometric import PhotometricObjective, plainly_wrong
 from sim2real_env.photos import Photos
 from sim2real_env.policies import Policy, load_policy
-from sim2real_env.policies.scoring import errors_against
-from sim2real_env.report.verdict import LIMITS, PolicyScore, Verdict, judge_fit
-from sim2real_env.rig import Rig, StateTable, load_rig, read_table
+from sim2real_env.render import Renderer
+from sim2real_env.report.evidence import Evidence, PolicyScore, gather
+from sim2real_env.report.verdict import LIMITS, Verdict, judge
+from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig.camera import resize
 from sim2real_env.rig.state_columns import joint_columns
-from sim2real_env.stored import fingerprint
+from sim2real_env.rig.table import known_states
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.showcase import showcase
 
@@ -37,69 +38,37 @@ def write_report(
     out: PathLike,
     *,
     policy: Policy | PathLike | None = None,
-    states: PathLike | None = None,
+    states: PathLike | Literal[False] | None = None,
     overwrite: bool = False,
 ) -> Verdict:
-    """Judge on `photos`, leaving out any that the translator was fitted on.
-
-    What the table `states` does not give is found by render-and-compare.
-    """
+    """Judge on `photos`. `states` is their true states, or else a joint log beside them is read."""
     path, fitted = check_output(out, overwrite), need_textures(load_translator(translator))
     rig, record = fitted.adopt(load_rig(rig)), fitted.record
     agent = None if policy is None else load_policy(policy, rig)
     source = Photos.open(photos)
-    table = None if states is None else read_table(states, rig, source)
+    table = known_states(states, rig, photos, source)
     names, images = source.load(rig.camera, fitted.size, _MOST_PHOTOS)
-    fresh = [
-        i for i, image in enumerate(images) if fingerprint(image)[:12] not in record["fingerprints"]
-    ]
-    names, images = ([names[i] for i in fresh], images[fresh]) if fresh else (names, images)
-    # Self-pairing chose its own zero for each yaw, so the table's would turn the fakes' textures.
-    posed = table and replace(
-        table, has_objects=table.has_objects and "objects" not in record.get("initialisers", {})
-    )
-    located = locate_photos(rig, fitted, zip(names, images, strict=True), len(names), posed)
+    evidence = gather(rig, fitted, names, images, table, agent)
+    verdict, score = judge(rig, record, evidence), evidence.score
 
-    objective, shares = PhotometricObjective(rig, fitted.appearance), []
-    for image, poses in zip(images, rig.poses(located.states), strict=True):
-        drawing = objective.draw(poses)
-        wrong = plainly_wrong(objective.target(image), drawing)
-        shares.append(wrong[drawing.owners > 0].sum() / max(np.count_nonzero(drawing.labels), 1))
-    score = None
-    if agent is not None:
-        estimates = dict(zip(names, map(agent.estimate, images), strict=True))
-        true = table is not None and (
-            table.has_objects if agent.task == "reach" else table.has_joints
-        )
-        reference = table if table and true else StateTable(names, located.states, True, True)
-        confident = np.stack([each.confidence >= CONFIDENT for each in estimates.values()])
-        score = PolicyScore(
-            agent.task, errors_against(agent, estimates, reference), confident, true
-        )
-    verdict = judge_fit(
-        len(fresh),
-        float(np.median(shares)),
-        len(record["set_aside"]) / len(record["photos"]),
-        score,
-    )
-
-    ranked = located.residuals.argsort()
+    ranked = evidence.residuals.argsort()
     shown = list(
         dict.fromkeys(ranked[np.linspace(0, len(ranked) - 1, 4).round().astype(int)].tolist())
     )
-    fakes = fitted.still_camera(fitted.size)(located.states[shown])
+    fakes = fitted.still_camera(fitted.size)(evidence.states[shown])
     curves = {f"translator: {k}": v for k, v in record["curves"].items()}
     curves |= {f"policy: {k}": v for k, v in (agent.record["curves"] if agent else {}).items()}
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["embedded"] = _embedded
     page = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
-        held_out=len(fresh),
+        held_out=evidence.new.sum(),
+        closeups=_closeups(rig, names, images, evidence),
         fitted_on=len(record["photos"]) - len(record["set_aside"]),
-        residual=located.residuals.mean(),
+        residual=evidence.residuals.mean(),
         pairs=[
             (
                 names[i],
-                located.residuals[i],
+                evidence.residuals[i],
                 images[i],
                 fake,
                 cv2.convertScaleAbs(cv2.absdiff(images[i], fake), alpha=4),
@@ -111,7 +80,7 @@ def write_report(
         curves=[_plot(name, values) for name, values in curves.items()],
         score=score,
         rows=score and _error_rows(rig, score),
-        unit=score and LIMITS[score.task][1],
+        unit=score and LIMITS[score.unknown][1],
         verdict=verdict,
     )
     with atomic(path) as partial:
@@ -123,6 +92,33 @@ def _embedded(image: np.ndarray) -> str:
     data = io.BytesIO()
     Image.fromarray(image).save(data, "JPEG", quality=90)
     return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
+
+
+def _closeups(
+    rig: Rig, names: list[str], photos: np.ndarray, evidence: Evidence
+) -> list[tuple[str, str, np.ndarray]]:
+    """Each object's name, a caption, and the photo where it shows best, bare and with its outline.
+
+    The arm comes last.
+    """
+    labels = Renderer(rig, rig.camera.size_of_at_most(160 * 120)).labels(evidence.states)
+    size = rig.camera.size_of_at_most(1280 * 960)
+    large, pictures = Renderer(rig, (2 * size[0], 2 * size[1]) if size[0] < 640 else size), []
+
+    def outlined(row: int) -> np.ndarray:
+        return outline(resize(photos[row], large.size), large.labels(evidence.states[row])[0])
+
+    for k, part in enumerate(rig.objects):
+        index, error = len(rig.links) + k, evidence.outline_errors[k]
+        row = int((labels == index + 1).sum((1, 2)).argmax())
+        pair = [
+            closeup(rig, each, evidence.states[row], index) for each in (photos[row], outlined(row))
+        ]
+        said = f"found in {evidence.found[:, k].mean():.0%} of the photos"
+        said += "" if np.isnan(error) else f", outline wrong by {error:.0%}"
+        pictures.append((part.name, said, np.hstack(pair)))
+    row = int(((labels > 0) & (labels <= len(rig.links))).sum((1, 2)).argmax())
+    return [*pictures, ("The arm", f"as the rig puts it in {names[row]}", outlined(row))]
 
 
 def _parts(translator: TextureTranslator) -> list[tuple[str, float, np.ndarray]]:
@@ -156,7 +152,7 @@ def _plot(name: str, values: list[float]) -> dict[str, Any]:
 def _error_rows(rig: Rig, score: PolicyScore) -> list[tuple[str, float, float, float]]:
     names = (
         [p.name for p in rig.objects]
-        if score.task == "reach"
+        if score.unknown == "objects"
         else [c.split("_")[0] for c in joint_columns(rig)]
     )
     errors = np.where(score.confident.reshape(len(score.errors), -1), score.errors, np.nan)

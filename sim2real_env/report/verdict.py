@@ -1,36 +1,22 @@
-"""From measurements to a plain verdict."""
+"""From the evidence to a plain verdict, with the remedy for each fault."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from sim2real_env.report.evidence import Evidence, PolicyScore
+from sim2real_env.rig import Rig
+from sim2real_env.stored import Tree
+
 MIN_HELD_OUT = 10
-_MAX_UNEXPLAINED = 0.25  # of the pixels that show a part
+LIMITS = {"objects": (10.0, "mm"), "joints": (15.0, "°")}
+_MAX_REFUSED = 0.15  # of the photos, by `deploy`'s checks; and of the estimates, by the policy
 _MAX_SET_ASIDE = 0.2
-_MAX_DECLINED = 0.15
-LIMITS = {"reach": (10.0, "mm"), "pose": (15.0, "°")}
-
-
-@dataclass(frozen=True)
-class PolicyScore:
-    task: str
-    errors: np.ndarray  # (N, K) mm an object, or (N, J) degrees a joint; NaN for an absent object
-    confident: np.ndarray  # (N, K) or (N,)
-    against_truth: bool  # else against render-and-compare, which shares the rig's mistakes
-
-    @property
-    def acted_on(self) -> np.ndarray:
-        """The errors of the estimates that would have moved the arm. For an arm these leave out the
-        last joint, which a round flange hides."""
-        errors = (
-            self.errors if self.task == "reach" else np.linalg.norm(self.errors[:, :-1], axis=1)
-        )
-        return errors[self.confident & np.isfinite(errors)]
-
-    @property
-    def declined(self) -> float:
-        present = np.isfinite(self.errors) if self.task == "reach" else np.ones_like(self.confident)
-        return float(1 - self.confident[present].mean()) if present.any() else 1.0
+_MIN_FOUND = 0.5
+_MAX_OUTLINE_ERROR = 0.09
+_MAX_ARM_OFFSET_PX, _MAX_ARM_OFFSET_M = 1.5, 0.006
+_MIN_SHARPNESS = 1.15
 
 
 @dataclass(frozen=True)
@@ -38,45 +24,150 @@ class Verdict:
     ready: bool
     headline: str
     reasons: list[str]
+    unchecked: list[str]  # what the photos could not show
 
 
-def judge_fit(
-    held_out: int, unexplained: float, set_aside: float, score: PolicyScore | None
-) -> Verdict:
-    faults = []
-    if unexplained > _MAX_UNEXPLAINED:
-        faults.append(
-            f"The fakes get {unexplained:.0%} of the arm and objects plainly wrong. Check the "
-            "camera with `sim2real overlay`, and that nothing has moved since fitting."
+def _view_faults(evidence: Evidence) -> Iterator[str]:
+    """What `deploy` would hold the arm for. Any other fault may only follow from these."""
+    if evidence.blank.mean() > _MAX_REFUSED:
+        yield (
+            f"{evidence.blank.mean():.0%} of the photos are black or blank. Check the lens cap "
+            "and the light."
         )
-    if set_aside > _MAX_SET_ASIDE:
-        faults.append(
+    elif evidence.moved is not None and evidence.moved.mean() > _MAX_REFUSED:
+        yield (
+            f"In {evidence.moved.mean():.0%} of the photos the camera has moved since fitting, or "
+            "its view is blocked. Fix it firmly, and run `sim2real realign` on the translator and "
+            "the policy."
+        )
+
+
+def _cell_faults(rig: Rig, record: Tree, evidence: Evidence) -> Iterator[str]:
+    offset = evidence.arm_offset
+    if offset is not None and offset.sharpness >= _MIN_SHARPNESS:
+        limit_m = max(_MAX_ARM_OFFSET_M, _MAX_ARM_OFFSET_PX * offset.pixel_m)
+        if offset.across_m > limit_m or offset.along_m > 2 * limit_m:
+            yield (
+                "The arm in the photos is about "
+                f"{1000 * np.hypot(offset.across_m, offset.along_m):.0f} mm "
+                "from where the rig's camera puts it, so every position is off. Run `sim2real "
+                "calibrate`, check with `sim2real overlay`, and fit again."
+            )
+    if evidence.arm_matches.mean() < _MIN_FOUND:
+        yield (
+            f"The arm does not look as it is drawn in {1 - evidence.arm_matches.mean():.0%} of the "
+            "photos. Check that the joint log is theirs or, without one, that the arm was at home "
+            "or within its range."
+        )
+    for part, found, error in zip(
+        rig.objects, evidence.found.mean(0), evidence.outline_errors, strict=True
+    ):
+        if found < _MIN_FOUND:
+            yield (
+                f"{part.name!r} was found in {found:.0%} of the photos. If it is not in the cell, "
+                "take it out of the rig. Otherwise check its size there, and fit again on "
+                "photos that show it."
+            )
+        elif error > _MAX_OUTLINE_ERROR:
+            yield (
+                f"The outline of {part.name!r} is wrong by {error:.0%} of its area, so its shape "
+                "is wrong or it is taken for another object. Look at its picture, give it a "
+                "`colour` if need be, and fit again on photos that show all its sides."
+            )
+    if (set_aside := len(record["set_aside"]) / len(record["photos"])) > _MAX_SET_ASIDE:
+        yield (
             f"{set_aside:.0%} of the training photos were set aside. Retake them, or mend the rig."
         )
-    summary = []
-    if score is not None:
-        limit, unit = LIMITS[score.task]
-        worst = float(np.percentile(score.acted_on, 95)) if len(score.acted_on) else np.inf
-        summary = [
-            f"95% of the policy's confident estimates are within {worst:.1f} {unit}; "
-            f"the limit is {limit:.0f} {unit}."
-        ]
-        if score.declined > _MAX_DECLINED:
-            faults.append(f"The policy would decline to move {score.declined:.0%} of the time.")
-        if worst > limit and len(score.acted_on):
-            faults.append(f"{summary[0]} Take more photos, or train for longer.")
-        if not score.against_truth:
-            summary.append(
-                "Errors are against render-and-compare, which cannot show a wrong camera pose. "
-                "Measure a few true states to rule that out."
+
+
+def _accuracy(score: PolicyScore) -> tuple[bool, str]:
+    limit, unit = LIMITS[score.unknown]
+    worst = float(np.percentile(score.acted_on, 95)) if len(score.acted_on) else 0.0
+    said = (
+        f"95% of the policy's confident estimates are within {worst:.1f} {unit}; the limit is "
+        f"{limit:.0f} {unit}."
+    )
+    return worst <= limit, said
+
+
+def _policy_faults(score: PolicyScore) -> Iterator[str]:
+    if score.declined > _MAX_REFUSED:
+        yield (
+            f"The policy would decline to move {score.declined:.0%} of the time. Train it on this "
+            "translator, for longer, or fit on more photos."
+        )
+    accurate, said = _accuracy(score)
+    if not accurate:
+        measured = (
+            "Check the camera's pose and the measured states"
+            if score.against_truth
+            else "Train it on this translator"
+        )
+        yield f"{said} {measured}; or else take more photos, or train for longer."
+
+
+def _unchecked(rig: Rig, record: Tree, evidence: Evidence) -> Iterator[str]:
+    if evidence.moved is None:
+        yield (
+            "Whether the camera moves, as the backdrop has no landmarks. Stick some tape on "
+            "the table."
+        )
+    score, offset = evidence.score, evidence.arm_offset
+    if not (score and score.against_truth):
+        if offset is None or offset.sharpness < _MIN_SHARPNESS:
+            yield (
+                "The camera's pose, as the arm's outline does not show. Measure a few true "
+                "states, and give them as --states."
             )
-    if faults:
-        return Verdict(False, "Not ready: do not deploy.", faults)
-    if held_out < MIN_HELD_OUT:
-        reason = f"{held_out} of these photos are new since fitting; {MIN_HELD_OUT} are needed."
-        return Verdict(False, "Not known: take new photos to judge on.", [reason])
+        else:
+            yield (
+                "Positions against a ruler. Errors are against render-and-compare; measured "
+                "states in --states would be independent."
+            )
+    if pale := [
+        part.name
+        for part, error, found in zip(
+            rig.objects, evidence.outline_errors, evidence.found.mean(0), strict=True
+        )
+        if np.isnan(error) and found >= _MIN_FOUND
+    ]:
+        yield f"The outline of {', '.join(pale)}: too small, or too like the backdrop."
+    if unseen := [
+        link.name
+        for link, seen in zip(rig.links, record["coverage"], strict=False)
+        if not (seen == 2).any()
+    ]:
+        yield (
+            f"How {', '.join(unseen)} look: no photo that was fitted on shows them. If they come "
+            "into view, the policy may decline more. `capture --arm` photographs them."
+        )
+    if score and not score.checks_itself:
+        yield (
+            "The policy does not check its estimates by drawing them. Train it again with this "
+            "translator."
+        )
+
+
+def judge(rig: Rig, record: Tree, evidence: Evidence) -> Verdict:
+    score, unchecked = evidence.score, list(_unchecked(rig, record, evidence))
+    faults = list(_view_faults(evidence)) or list(_cell_faults(rig, record, evidence))
+    if faults := faults or list(_policy_faults(score) if score else []):
+        return Verdict(False, "Not ready: do not deploy.", faults, unchecked)
+    if (new := int(evidence.new.sum())) < MIN_HELD_OUT:
+        reason = (
+            f"{new} of these photos are new, and {MIN_HELD_OUT} are needed: "
+            f"{evidence.fitted_on.sum()} "
+            f"show what a training photo shows, and {evidence.repeated.sum()} repeat another. "
+            "Move everything between photos."
+        )
+        return Verdict(False, "Not known: take new photos to judge on.", [reason], unchecked)
     if score is None:
         return Verdict(
-            False, "The translator is good: train a policy.", ["Then report again, with --policy."]
+            False,
+            "The translator is good: train a policy.",
+            ["Then report again, with --policy."],
+            unchecked,
         )
-    return Verdict(True, "Ready: deploy it, first without a real arm.", summary)
+    return Verdict(
+        True, "Ready: deploy it, first without a real arm.", [_accuracy(score)[1]], unchecked
+    )

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from sim2real_env.solver import NormalEquations, gauss_newton
+
 DOWN = np.array([0.0, 0.0, -1.0])
 _MARGIN_RAD = 0.11
 _TILT_M = 0.1  # a radian of tilt costs as much as this distance
@@ -121,23 +123,29 @@ class Arm:
         wanted = np.empty((*points.shape[:-1], rows, 3))  # the tool's place, and its directions
         wanted[..., 0, :], wanted[..., 1:, :] = points, tilt_m * directions
         on_tool, place = (self._on_tool * [[1], [tilt_m], [tilt_m]])[:rows], _PLACE[:rows]
-        for _ in range(iterations):
+        poses = np.empty(0)
+
+        def linearise(joints: np.ndarray, _: int) -> NormalEquations | None:
+            nonlocal poses
             poses = self.forward_kinematics(joints)
             tool = on_tool @ poses[..., -1, :3, :].mT
-            error = (wanted - tool).reshape(*points.shape[:-1], 3 * rows, 1)
-            if np.abs(error).max() < 2e-4:
-                break
+            residuals = (wanted - tool).reshape(*points.shape[:-1], 3 * rows, 1)
+            if np.abs(residuals).max() < 2e-4:
+                return None
             axes = self.axes[:, None] @ poses[..., 1:, :3, :3].mT
             jacobian = cross(axes, tool[..., None, :, :] - poses[..., 1:, None, :3, 3] * place)
             if self._slides:
                 jacobian = np.where(self.prismatic[:, None, None], axes * place, jacobian)
             jacobian = jacobian.reshape(*joints.shape, 3 * rows)
-            gradient = jacobian @ error
-            free = np.where(gradient[..., 0] > 0, joints < high, joints > low)[..., None]
-            jacobian *= free  # the others make up for a joint that is against its limit
-            step = np.linalg.solve(jacobian @ jacobian.mT + self._damping, gradient * free)[..., 0]
-            step *= 0.3 / np.abs(step).max(-1, keepdims=True, initial=0.3)
-            joints = np.minimum(np.maximum(joints + step, low), high)
+            gradient = (jacobian @ residuals)[..., 0]
+            free = np.where(gradient > 0, joints < high, joints > low)
+            jacobian *= free[..., None]  # the others make up for a joint that is against its limit
+            return NormalEquations(jacobian @ jacobian.mT, gradient * free)
+
+        def update(joints: np.ndarray, step: np.ndarray) -> np.ndarray:
+            return np.minimum(np.maximum(joints + step, low), high)
+
+        joints = gauss_newton(joints, linearise, update, iterations, damping=2e-4, max_step=0.3)
         return joints, poses[..., -1, 2, :] @ self.tool_to_last[:, 2] > -_UPRIGHT_COS
 
     @cached_property
@@ -148,7 +156,3 @@ class Arm:
     @cached_property
     def _slides(self) -> bool:
         return bool(self.prismatic.any())
-
-    @cached_property
-    def _damping(self) -> np.ndarray:
-        return 2e-4 * np.eye(len(self))

@@ -66,6 +66,13 @@ class Part:
         return float(np.linalg.norm(self.bounds[1] - self.centre))
 
     @cached_property
+    def is_round(self) -> bool:
+        """Whether it is about as wide every way round its vertical, and so rolls when it lies."""
+        bearings = np.linspace(0, np.pi, 12, endpoint=False)
+        across = self.surface.vertices[:, :2] @ np.array([np.cos(bearings), np.sin(bearings)])
+        return bool(np.ptp(across, axis=0).min() > 0.93 * np.ptp(across, axis=0).max())
+
+    @cached_property
     def footprint_m(self) -> float:
         """The radius of a circle about the origin that an object covers at any yaw."""
         return float(np.linalg.norm(self.surface.vertices[:, :2], axis=1).max())
@@ -108,6 +115,14 @@ class Rig:
     @cached_property
     def objects(self) -> tuple[Part, ...]:
         return tuple(part for part in self.parts if part.body > len(self.arm))
+
+    @cached_property
+    def assets(self) -> list[list[int]]:
+        """The objects' indices, in groups that are alike. Most groups have one."""
+        groups: dict[str | int, list[int]] = {}
+        for k, part in enumerate(self.objects):
+            groups.setdefault(k if part.asset is None else part.asset, []).append(k)
+        return list(groups.values())
 
     @cached_property
     def links(self) -> tuple[Part, ...]:

@@ -35,11 +35,13 @@ def object_columns(rig: Rig, objects: np.ndarray) -> dict[str, np.ndarray]:
     for k, part in enumerate(rig.objects):
         values = objects[:, k].copy()
         if objects.ndim == 4:
-            values = np.hstack([values[:, :3, 3], quaternions_of(values)])
+            values = np.hstack(
+                [values[:, :3, 3], quaternions_of(values), planar_poses(values)[:, 2:]]
+            )
         else:  # a tracked object may have spun many times
             yaws = values[:, 2:]
             values[:, 2:] = np.where(np.abs(yaws) > 2 * np.pi, wrap(yaws), yaws)
-        endings = _FULL if objects.ndim == 4 else _PLANAR
+        endings = (*_FULL, "yaw_rad") if objects.ndim == 4 else _PLANAR
         columns.update(zip((f"{part.name}_{end}" for end in endings), values.T, strict=False))
     return columns
 

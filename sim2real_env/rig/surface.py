@@ -15,7 +15,7 @@ from sim2real_env.rig.sides import visible_sides
 from sim2real_env.stored import fingerprint, load_tree, save_tree
 
 TEXTURE_SIZE = 256
-_RECIPE = 3  # part of the cache key: raise it when `_prepare` changes its output
+_RECIPE = 3  # part of the cache key: raise it when `prepare_surface` changes its output
 LINK_TOLERANCE_M = 1e-3
 OBJECT_TOLERANCE_M = 3e-4  # objects are located to a millimetre, and told apart by small lumps
 _SHADOW_COARSENESS = 4  # times the tolerance
@@ -79,13 +79,13 @@ def surface_of(mesh: Mesh, tolerance_m: float) -> Surface:
     path = home / "sim2real-env" / fingerprint([_RECIPE, vars(mesh), tolerance_m])
     with suppress(Sim2RealError):
         return Surface(**load_tree(path, "surface"))
-    surface = _prepare(mesh, tolerance_m)
+    surface = prepare_surface(mesh, tolerance_m)
     with suppress(OSError):  # a read-only home only makes the next start slower
         save_tree(path, "surface", vars(surface))
     return surface
 
 
-def _prepare(mesh: Mesh, tolerance_m: float) -> Surface:
+def prepare_surface(mesh: Mesh, tolerance_m: float) -> Surface:
     shape = mesh if _uv_is_usable(mesh) else decimate(mesh, tolerance_m)
     # Objects turn about the centroid of their triangles, which a patchy inside would shift.
     is_object = tolerance_m < LINK_TOLERANCE_M

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
+from typing import Literal
 from unicodedata import normalize
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, atomic, legible, read_text
 from sim2real_env.rig.joint_logs import TimedPhotos, joints_by_time, read_parquet
+from sim2real_env.rig.light import LIGHT_COLUMNS
 from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.sheets import NAME_COLUMNS, TIME_COLUMN, Sheet, as_text, read_sheet
 from sim2real_env.rig.state_columns import (
@@ -94,6 +96,37 @@ def read_table(path: PathLike, rig: Rig, *photos: TimedPhotos) -> StateTable:
         raise Sim2RealError(f"{path}: {error}") from None
 
 
+def log_beside(folder: Path) -> Path:
+    """Where `capture` keeps the joint log of a folder of photos."""
+    return folder.resolve().with_name(f"{folder.resolve().name}.csv")
+
+
+def known_states(
+    states: PathLike | Literal[False] | None, rig: Rig, folder: PathLike, *photos: TimedPhotos
+) -> StateTable | None:
+    """The table `states` or, without one, the joints in the log beside the photos' `folder`.
+
+    `False` leaves such a log unread.
+    """
+    if states is False:
+        return None
+    if states is not None:
+        return read_table(states, rig, *photos)
+    if not (Path(folder).is_dir() and (log := log_beside(Path(folder))).is_file()):
+        return None
+    try:
+        table = read_table(log, rig, *photos)
+    except Sim2RealError as error:
+        raise Sim2RealError(
+            f"{error} If it is not these photos' joint log, pass --no-log."
+        ) from None
+    return (
+        StateTable(table.photos, rig.states(table.states.joints), True, False)
+        if table.has_joints
+        else None
+    )
+
+
 def write_table(
     path: PathLike,
     rig: Rig,
@@ -140,6 +173,10 @@ def _interpret(sheet: Sheet, rig: Rig) -> StateTable:
     for k, part in enumerate(rig.objects if has_objects else ()):
         states.object_poses[:, k], turned = read_object(sheet, rig, part.name)
         has_yaws &= turned
+    states.lights[:] = np.nan_to_num(sheet.numbers(LIGHT_COLUMNS))
+    sheet.refuse(
+        np.abs(states.lights) > 2 * np.pi, LIGHT_COLUMNS, "is not a light that `locate` finds."
+    )
     column = next(sheet.header.index(name) for name in NAME_COLUMNS if name in sheet.header)
     photos, seen = [cells[column] for cells in sheet.rows], set()
     for row, photo in enumerate(photos):

@@ -3,6 +3,10 @@
 import cv2
 import numpy as np
 
+from sim2real_env.rig.light import falloff_basis
+from sim2real_env.solver import NormalEquations
+
+LOG_OUTLIER = 0.12  # a log ratio beyond which a pixel shows something else
 _MEDIAN_OF = 61
 _OUTLIER = 0.12  # a difference from the backdrop beyond this is something passing by
 
@@ -48,6 +52,29 @@ def exposure(photo: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return ratios[len(ratios) // 3 : -len(ratios) // 3].mean(0).clip(0.2, 5)
 
 
+def regress(features: np.ndarray, values: np.ndarray, ridge: float) -> np.ndarray:
+    """(D,) robust least squares of (P,) log ratios on (D, P) features, the first a constant."""
+    found = np.zeros(len(features), np.float32)
+    if values.size < 20:
+        return found
+    found[0] = np.median(values)
+    for scale in (3, 1.5, 1):
+        residuals = values - found @ features
+        weights = 1 / (1 + (residuals / (scale * LOG_OUTLIER)) ** 2)
+        hessian, gradient = NormalEquations.of(features, residuals, weights)
+        found += NormalEquations(hessian, gradient - ridge * found).step(ridge)
+    return found
+
+
+def _falloff(photo: np.ndarray, expected: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The (5,) `FALLOFF` of a light, from `expected` to `photo`."""
+    step = max(1, photo.shape[1] // 40)
+    seen, model = (image[::step, ::step].mean(-1).ravel() for image in (photo, expected))
+    usable = (model > 20) & (seen < 248)
+    features = np.vstack([np.ones(len(seen)), basis[::step, ::step].reshape(len(seen), -1).T])
+    return regress(features[:, usable], np.log((seen + 8) / (model + 8))[usable], 0.5)[1:]
+
+
 def explain(
     features: np.ndarray, darkening: np.ndarray, usable: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -69,14 +96,15 @@ def explain(
 
 def fit_backdrop(
     photos: np.ndarray, shown: np.ndarray, floor_features: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The backdrop, the floor's tint under each feature, and each photo's (3,) exposure.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The backdrop, the floor's tint under each feature, and each photo's exposure and falloff.
 
     `shown` is (N, H, W), true on parts; `floor_features` is (N, H, W, features) uint8.
     """
     near = np.stack([grown(mask) for mask in shown])
     backdrop = median_backdrop(photos, near & ~near.all(0) | shown)
     tint = np.zeros((floor_features.shape[-1], 3), np.float32)
+    basis = falloff_basis(*shown.shape[:0:-1])
     some = np.ix_(
         spread(len(photos), 100), *(np.arange(0, n, 1 + n // 120) for n in shown.shape[1:])
     )
@@ -88,7 +116,16 @@ def fit_backdrop(
             ]
         )
         exposures /= exposures.mean(0)
-        ratio = photos[some] / exposures[some[0]] / np.maximum(backdrop[some[1][0], some[2][0]], 8)
+        falloffs = np.stack([_falloff(photo, backdrop, basis) for photo in photos])
+        falloffs -= falloffs.mean(0)
+        across = np.exp(basis[some[1][0], some[2][0]] @ falloffs[some[0].ravel()].T).transpose(
+            2, 0, 1
+        )
+        ratio = (
+            photos[some]
+            / (exposures[some[0]] * across[..., None])
+            / np.maximum(backdrop[some[1][0], some[2][0]], 8)
+        )
         count = len(ratio)
         tint = explain(
             floor_features[some].reshape(count, -1, len(tint)) / np.float32(255),
@@ -99,14 +136,15 @@ def fit_backdrop(
         total, weights = np.zeros(backdrop.shape, np.float32), np.zeros(backdrop.shape, np.float32)
         for index, photo in enumerate(photos):
             gain = exposures[index] * (1 - floor_features[index] @ (tint / 255))
-            miss = (photo - gain * backdrop) / (255 * _OUTLIER)
+            gain *= np.exp(basis @ falloffs[index])[..., None]
+            residual = (photo - gain * backdrop) / (255 * _OUTLIER)
             trust = (
                 np.where(near[index], 1e-3, 1)
                 * ~shown[index]
-                / (1 + np.einsum("yxc,yxc->yx", miss, miss)) ** 2
+                / (1 + np.einsum("yxc,yxc->yx", residual, residual)) ** 2
             )
             weight = trust.astype(np.float32)[..., None] * gain
             total += weight * photo
             weights += weight * gain
         backdrop = fill_unseen(total / np.maximum(weights, 1e-20), np.asarray(shown.all(0)))
-    return backdrop, tint, exposures
+    return backdrop, tint, exposures, falloffs

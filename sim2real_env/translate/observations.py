@@ -11,6 +11,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import Lamp, Shading
 from sim2real_env.render.shading import FLOOR_FEATURES
 from sim2real_env.rig import Rig
+from sim2real_env.rig.light import falloff_basis
 from sim2real_env.rig.surface import TEXTURE_SIZE
 from sim2real_env.translate.backdrop import fit_backdrop, spread
 from sim2real_env.translate.scenery import View
@@ -74,10 +75,13 @@ def gather(
         features.append(np.nan_to_num(surface[shown]).astype(np.float16))
 
     views, tints, exposures = [], [], np.empty((count, 3), np.float32)
+    falloffs = np.empty((count, 5), np.float32)
     for k, shading in enumerate(shadings):
         which = view_of == k if len(cameras) > 1 else slice(None)  # a slice copies nothing
         shown = labels[which] > 0
-        backdrop, tint, exposures[which] = fit_backdrop(photos[which], shown, floor[which])
+        backdrop, tint, exposures[which], falloffs[which] = fit_backdrop(
+            photos[which], shown, floor[which]
+        )
         views.append(View(shading.renderer.camera, backdrop, np.asarray(shown.all(0))))
         tints.append(tint)
     places = np.flatnonzero(labels[kept])
@@ -90,6 +94,8 @@ def gather(
         "backdrops": np.stack([view.backdrop.reshape(-1, 3) for view in views]) / np.float32(255),
         "view": view_of[kept],
         "exposure": exposures[kept],
+        "falloff": falloffs[kept],
+        "falloff_basis": falloff_basis(width, height).reshape(-1, 5),
         "points": np.concatenate(points),
         "uvl": np.concatenate(uvs),
         "features": np.concatenate(features),

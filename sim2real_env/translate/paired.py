@@ -23,6 +23,7 @@ from sim2real_env.translate.textures import NeuralTexture, perceptron, project
 _PATCH = 10  # a patch's side; its rim only feeds the blur
 _PATCHES = 256
 _FREQUENCIES = 96
+_OUTLIER = 0.25  # the scale of Cauchy's loss, which keeps a passing hand out of the textures
 _CONSISTENCY_WEIGHT, _REALISM_WEIGHT = 1e-4, 4e-4
 
 
@@ -33,9 +34,13 @@ class AppearanceModel(nn.Module):
     no seams and its detail is even across the atlas.
     """
 
-    def __init__(self, pixel_m: list[float]) -> None:
-        """`pixel_m` is the size of a pixel on each part, which bounds the detail to be had."""
+    def __init__(self, pixel_m: list[float], materials: list[int]) -> None:
+        """`pixel_m` is the size of a pixel on each part, which bounds the detail to be had.
+
+        Each part has the texture of the part that `materials` names for it.
+        """
         super().__init__()
+        self.materials = materials
         self.textures = nn.ModuleList()
         for size in pixel_m:
             cycles = torch.linspace(0.02, 1, _FREQUENCIES) ** 2 * 0.4 / size
@@ -44,6 +49,7 @@ class AppearanceModel(nn.Module):
         self.light = perceptron(SURFACE_FEATURES + 4, 16, 16, 8)
         for parameter in self.light[-1].parameters():
             nn.init.zeros_(parameter)
+        self.shading = nn.Parameter(torch.zeros(0, 4))  # each photo's gain on parts, as in a light
         self.lens = nn.Parameter(torch.zeros(2))
         self.floor_tint = nn.Parameter(torch.zeros(FLOOR_FEATURES, 3))
 
@@ -58,7 +64,7 @@ class AppearanceModel(nn.Module):
     def forward(self, points: Tensor, labels: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each pixel's texture colour, and its colour once lit."""
         with half_precision(points.device):
-            texels = project(self.textures, points, labels - 1)
+            texels = project(self.textures, points, labels.new_tensor(self.materials)[labels - 1])
         lit = self.light(torch.cat([features, 2 * texels - 1], 1))
         return texels[:, :3], texels[:, :3] * (1 + lit[:, :3]) + lit[:, 4:7]
 
@@ -82,10 +88,19 @@ class PairedFit(Job):
         self.rig, self.lamp, self.device = rig, lamp, best_device()
         self._photos, self._poses = photos, rig.poses(states)
         self._atlases: dict[tuple[int, int], tuple[Tensor, np.ndarray, np.ndarray]] = {}
+        self._materials = list(range(len(rig.parts)))
+        for alike in rig.assets:
+            for k in alike:
+                self._materials[len(rig.links) + k] = len(rig.links) + alike[0]
         self._gather(rigs or [rig] * len(photos))
-        self.model = (start or seeded(seed, lambda: AppearanceModel(self._pixel_m))).to(self.device)
+        self.model = (
+            start or seeded(seed, lambda: AppearanceModel(self._pixel_m, self._materials))
+        ).to(self.device)
         # Solving for the backdrop left out the pixels closest to parts, so this is only a start.
         self.model.floor_tint.data.copy_(torch.from_numpy(self._floor_tint))
+        self.model.shading = nn.Parameter(
+            torch.zeros(len(self._data["view"]), 4, device=self.device)
+        )
         self.optimisers = [
             torch.optim.AdamW(self.model.parameters(), 8e-3, (0.9, 0.99), 1e-12, 0.02, fused=True)
         ]
@@ -100,7 +115,9 @@ class PairedFit(Job):
         self._pixel_m = [
             float(np.percentile(sizes[own] if len(own) else sizes, 20)) for own in by_part
         ]
-        self._seen = [arrays["points"][own[spread(len(own), 40_000)]] for own in by_part]
+        materials = np.take(self._materials, labels.astype(int) - 1)
+        by_material = (np.flatnonzero(materials == own) for own in self._materials)
+        self._seen = [arrays["points"][own[spread(len(own), 40_000)]] for own in by_material]
         self._places = [places[own] for own in by_part if len(own)]
         self._data = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
 
@@ -136,9 +153,12 @@ class PairedFit(Job):
         texture, lit = self.model(
             data["points"][rows], uvl[:, 2].long(), data["features"][rows].float()
         )
+        photo_of = pixels.flatten()[shown] // area
+        shading = (self.model.shading - self.model.shading.mean(0))[photo_of]
+        gain = (shading[:, :1] + (shading[:, 1:] * data["features"][rows, :3]).sum(1, True)).exp()
 
         layer = lit.new_zeros(pixels.numel(), 4).index_copy(
-            0, shown, functional.pad(lit, (0, 1), value=1)
+            0, shown, functional.pad(lit * gain, (0, 1), value=1)
         )
         layer, blur = layer.view(*pixels.shape, 4), self.model.blur
         layer = torch.lerp(layer[:, 1:-1], (layer[:, 2:] + layer[:, :-2]) / 2, blur)
@@ -149,13 +169,15 @@ class PairedFit(Job):
         parts, cover = layer[..., :3], layer[..., 3:]
         as_light = (parts**2 / cover.clamp(min=1e-3) + (1 - cover) * behind**2 + 1e-6).sqrt()
         fake = torch.lerp(parts + (1 - cover) * behind, as_light, self.model.optical)
-        fake = fake * data["exposure"][inner // area]
+        falloff = (data["falloff"][inner // area] * data["falloff_basis"][inner % area]).sum(
+            -1, True
+        )
+        fake = fake * data["exposure"][inner // area] * falloff.exp()
+        squares = ((fake - data["photo"][inner] / 255) ** 2).sum(-1)
         some = slice(None, None, 3)  # the two regularisers do as well on fewer pixels
         losses = {
-            "photo": functional.huber_loss(fake, data["photo"][inner] / 255, delta=0.1),
-            "consistency": unprojection_consistency(
-                lit[some], uvl[some], pixels.flatten()[shown[some]] // area, size=32
-            ),
+            "photo": _OUTLIER**2 / 6 * (squares / _OUTLIER**2).log1p().mean(),
+            "consistency": unprojection_consistency(lit[some], uvl[some], photo_of[some], size=32),
             "realism": omega(texture[some], lit[some]),
         }
         regularisers = (
@@ -186,7 +208,10 @@ class PairedFit(Job):
         """Bake the textures. Surface that no photo shows takes the mean colour of what does."""
         atlases = [self._atlas(index, size) for index in range(len(self.rig.parts))]
         baked = np.stack(
-            [t(a[0]).cpu().numpy() for t, a in zip(self.model.textures, atlases, strict=True)]
+            [
+                self.model.textures[m](atlas[0]).cpu().numpy()
+                for m, atlas in zip(self._materials, atlases, strict=True)
+            ]
         )
         seen = np.stack([atlas[2] for atlas in atlases])[..., None].astype(np.float32)
         sums, weights = (baked * seen).sum((1, 2)), seen.sum((1, 2))

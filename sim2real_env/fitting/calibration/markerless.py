@@ -16,13 +16,20 @@ from sim2real_env.drawing import outline
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.fitting.calibration.result import Calibration, Destination
-from sim2real_env.perception.photometric import PhotometricObjective, solve
+from sim2real_env.perception.photometric import (
+    DAMPING,
+    MAX_STEP_PX,
+    PhotometricObjective,
+    blurred,
+    normal_equations,
+)
 from sim2real_env.photos import Photos, contact_sheet, list_photos, read_photo
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Camera, Rig, States, read_table
 from sim2real_env.rig.camera import pose_distance, resize
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.table import photo_stem
+from sim2real_env.solver import NormalEquations, gauss_newton
 from sim2real_env.training import Run
 from sim2real_env.translate.backdrop import exposure, median_backdrop, spread
 from sim2real_env.translate.lamp import find_lamp
@@ -32,7 +39,15 @@ _MIN_PHOTOS, _MOST_PHOTOS, _SILHOUETTES = 4, 60, 20
 _PIXELS = 480 * 270
 _LEVELS = ((80 * 60, 3.0, 10), (80 * 60, 1.5, 10), (160 * 120, 1.2, 8))  # pixels, blur, steps
 _MASK_LEVELS = ((_PIXELS, 1.5, 10), (_PIXELS, 0.8, 8))
-_LOOK_STEPS = (30, 30, 40, 40, 60, 60, 80)  # few, so that textures stay too rough to hide much
+_APPEARANCE_STEPS = (
+    30,
+    30,
+    40,
+    40,
+    60,
+    60,
+    80,
+)  # few, so that textures stay too rough to hide much
 _MIN_OVERLAP = {True: 0.8, False: 0.5}  # with masks, and with only what moves
 _MAX_ERROR = 1 / 100  # of the image's width
 
@@ -70,7 +85,7 @@ def calibrate_pose(
     search = _Silhouettes(cell.poses(known[some]), seen, only_moving=masks is None)
     fitted = search.fit(search.centred(cell), _LEVELS + (() if masks is None else _MASK_LEVELS))
     if masks is None and search.overlap(fitted) > 0.6 * _MIN_OVERLAP[False]:
-        fitted, error = _fit_by_look(fitted, images, known)
+        fitted, error = _fit_by_appearance(fitted, images, known)
     else:
         error = search.disagreement_px(fitted)
     overlap = search.overlap(fitted)
@@ -119,9 +134,9 @@ class _Motions:
             poses[:, : len(rig.links)], np.array([link.centre for link in rig.links])
         ).reshape(-1, 3)
         self._pivot = points.mean(0)
-        slopes = camera.pixel_jacobian(points)
-        turning = np.cross((points - self._pivot)[:, None], slopes)
-        moves = np.dstack([turning, slopes]).reshape(-1, 6)
+        jacobian = camera.pixel_jacobian(points)
+        turning = np.cross((points - self._pivot)[:, None], jacobian)
+        moves = np.dstack([turning, jacobian]).reshape(-1, 6)
         squares, directions = np.linalg.eigh(moves.T @ moves / len(points))
         self._twists = (directions / np.sqrt(np.maximum(squares, 100))).T
 
@@ -130,6 +145,9 @@ class _Motions:
         motion[:3, :3] = cv2.Rodrigues(twist[:3])[0]
         motion[:3, 3] = self._pivot - motion[:3, :3] @ self._pivot + twist[3:]
         return motion
+
+    def after(self, motion: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        return self.rigid(amounts) @ motion
 
     def both_ways(self, pixels: float) -> np.ndarray:
         """(6, 2, 4, 4)."""
@@ -142,6 +160,26 @@ def _after(rig: Rig, motion: np.ndarray) -> Rig:
     """The rig whose camera sees the arm as if the arm had made `motion`."""
     pose = np.linalg.inv(motion) @ rig.camera.camera_to_base
     return rig.with_camera(replace(rig.camera, camera_to_base=pose))
+
+
+def _aligning(
+    motions: _Motions,
+    seen: np.ndarray,
+    draw: Callable[[np.ndarray], np.ndarray],
+    blur: float,
+    steps: int,
+) -> np.ndarray:
+    """The motion that lays the drawn masks over those seen, by Gauss-Newton."""
+    step_px, jacobian = max(1.0, blur / 2), np.empty(0)
+
+    def linearise(motion: np.ndarray, iteration: int) -> NormalEquations:
+        nonlocal jacobian
+        if iteration % 2 == 0:
+            pairs = motions.both_ways(step_px) @ motion
+            jacobian = np.stack([(draw(a) - draw(b)).ravel() / (2 * step_px) for a, b in pairs])
+        return NormalEquations.of(jacobian, (seen - draw(motion)).ravel())
+
+    return gauss_newton(np.eye(4), linearise, motions.after, steps, DAMPING, 2 * blur)
 
 
 class _Silhouettes:
@@ -187,20 +225,9 @@ class _Silhouettes:
     def fit(self, rig: Rig, levels: tuple[tuple[int, float, int], ...]) -> Rig:
         for pixels, blur, steps in levels:
             camera, seen, draw = self._level(rig, pixels, blur)
-            motions, motion, nudge = (
-                _Motions(rig, camera, self._poses),
-                np.eye(4),
-                max(1.0, blur / 2),
+            rig = _after(
+                rig, _aligning(_Motions(rig, camera, self._poses), seen, draw, blur, steps)
             )
-            for step in range(steps):
-                if step % 2 == 0:
-                    pairs = motions.both_ways(nudge) @ motion
-                    slopes = np.stack([(draw(a) - draw(b)).ravel() / (2 * nudge) for a, b in pairs])
-                amounts = solve(
-                    slopes @ slopes.T, slopes @ (seen - draw(motion)).ravel(), most=2 * blur
-                )
-                motion = motions.rigid(amounts) @ motion
-            rig = _after(rig, motion)
         return rig
 
     def overlap(self, rig: Rig) -> float:
@@ -231,7 +258,7 @@ def _best_shifts(seen: np.ndarray, drawn: np.ndarray, together: bool) -> np.ndar
     return np.array(shifts)
 
 
-def _fit_by_look(rig: Rig, images: np.ndarray, states: States) -> tuple[Rig, float]:
+def _fit_by_appearance(rig: Rig, images: np.ndarray, states: States) -> tuple[Rig, float]:
     """Shadows and paint that matches the room bias silhouettes; appearance accounts for both.
 
     A link that seldom moves can hide a wrong pose in its texture, so only the others steer.
@@ -239,23 +266,35 @@ def _fit_by_look(rig: Rig, images: np.ndarray, states: States) -> tuple[Rig, flo
     poses, lamp, model = rig.poses(states), find_lamp(rig, images, states), None
     travel = transform(poses, np.array([part.centre for part in rig.parts])).std(0).max(1)
     steers = np.append(False, travel >= 0.2 * np.nanmax(travel))
-    for steps in _LOOK_STEPS:
+    for steps in _APPEARANCE_STEPS:
         job = PairedFit(rig, images, states, lamp, start=model)
         Run().train("learning the look", job, steps)
         model, objective = job.model, PhotometricObjective(rig, job.appearance(128))
-        motions, motion, blur = _Motions(rig, objective.camera, poses), np.eye(4), 0.7
         some = spread(len(images), 24)
-        targets = [objective.target(images[i]) for i in some]
-        nudges = motions.both_ways(0.5)[:, :, None]
-        slopes = [2 * objective.slopes(nudges @ poses[i], blur, fine=True) for i in some]
-        for _ in range(3):
-            sums = []
-            for i, target, slope in zip(some, targets, slopes, strict=True):
-                drawing = objective.draw(motion @ poses[i])
-                groups = [steers[drawing.owners]]
-                sums.append(objective.normal_equations(target, drawing, slope, blur, groups))
-            matrices, sides = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
-            motion = motions.rigid(solve(matrices, sides)[0]) @ motion
+        motion, each = _by_comparison(objective, images[some], poses[some], steers)
         rig = _after(rig, motion)
-    alone = np.median([np.linalg.norm(solve(*each, most=20)) for each in sums])
+    alone = np.median(np.linalg.norm(each.step(DAMPING, 20), axis=1))
     return rig, float(alone) * rig.camera.size[0] / objective.camera.size[0]
+
+
+def _by_comparison(
+    objective: PhotometricObjective, images: np.ndarray, poses: np.ndarray, steers: np.ndarray
+) -> tuple[np.ndarray, NormalEquations]:
+    """The motion that best explains all photos, and each photo's own last equations."""
+    motions, blur = _Motions(objective.rig, objective.camera, poses), 0.7
+    backdrop = objective.appearance.backdrop
+    targets = [objective.target(image) / exposure(image, backdrop) for image in images]
+    steps = motions.both_ways(0.5)[:, :, None]
+    jacobians = [2 * objective.finite_differences(steps @ own, blur) for own in poses]
+    each = NormalEquations(np.zeros((len(poses), 6, 6)), np.zeros((len(poses), 6)))
+
+    def linearise(motion: np.ndarray, _: int) -> NormalEquations:
+        for row, (target, jacobian) in enumerate(zip(targets, jacobians, strict=True)):
+            drawing = objective.draw(motion @ poses[row, None])
+            used, residuals = steers[drawing.owners], blurred(target - drawing.image, blur)
+            each.hessian[row], each.gradient[row] = normal_equations(
+                jacobian[:, used], residuals[used]
+            )
+        return NormalEquations(each.hessian.sum(0), each.gradient.sum(0))
+
+    return gauss_newton(np.eye(4), linearise, motions.after, 3, DAMPING, MAX_STEP_PX), each

@@ -1,0 +1,234 @@
+"""Shape from silhouettes: a signed distance field, bent from the declared shape to fit outlines.
+
+A ray's opacity is set by the least distance along it, so outlines pull on the field only where they
+graze it. What no outline shows, such as a top or a hollow, stays as it was declared.
+"""
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sim2real_env.fitting.outlines import Outlines, search_box
+from sim2real_env.rig import Part
+from sim2real_env.rig.meshes import Mesh
+from sim2real_env.rig.states import upright_poses
+from sim2real_env.training import Job, descend
+
+_MOST_VOXELS = 56  # along the longest side
+_CELLS = (8, 3.5, 1.6)  # voxels to a cell, in each layer of the correction
+_POOL, _RAYS, _SAMPLES = 100_000, 2000, 20
+_SOFTNESS_PX = (2.5, 0.6)  # of an outline, at the first step and from the middle on
+_SMOOTHNESS, _FIDELITY, _STIFFNESS = 0.08, 0.06, 0.3
+_CREASE = 0.15  # bending beyond this, in voxels, costs only linearly, so that edges stay sharp
+_STAGES = 6
+# No half turn: among equal sides, outlines would choose the one that best mimics a shadow.
+_TURNS = np.radians([0, -15, 15, -30, 30, -45, 45, -60, 60, -75, 75, 90]).tolist()
+
+
+def _signed_distances(mesh: Mesh, points: np.ndarray) -> np.ndarray:
+    import trimesh
+
+    shape = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+    samples, faces = trimesh.sample.sample_surface(shape, 20_000, seed=0)
+    distances, nearest = KDTree(samples).query(points, 4, eps=0.3)
+    heights = ((points[..., None, :] - samples[nearest]) * shape.face_normals[faces[nearest]]).sum(
+        -1
+    )
+    close = distances[..., 0] < np.sqrt(mesh.area / len(samples))  # samples are too sparse here
+    return np.where(close, heights[..., 0], np.sign(heights.sum(-1)) * distances[..., 0])
+
+
+class SizeFit(Job):
+    """The declared shape's size along each axis, with each sighting's x, y and yaw.
+
+    Lengths inside are in pixels.
+    """
+
+    _voxel_px = 0.6  # fine enough to keep a box's edges
+
+    def __init__(self, part: Part, outlines: Outlines, posed: bool, resizes: bool = True) -> None:
+        """If `posed`, the sightings' poses are known and stay as they are."""
+        self._posed = posed
+        self._unit, box = outlines.pixel_m, search_box(part)
+        voxel_m = max(
+            self._voxel_px * self._unit, np.ptp(box, axis=0).max() / _MOST_VOXELS * self._voxel_px
+        )
+        self._axes = [np.linspace(a, b, round((b - a) / voxel_m) + 1) for a, b in box.T]
+        points = np.stack(np.meshgrid(*self._axes, indexing="ij"), -1)
+        self._declared = torch.tensor(
+            _signed_distances(part.surface.mesh, points) / self._unit
+        ).float()
+        self._box, self._voxel = torch.tensor(box / self._unit).float(), voxel_m / self._unit
+        self._scans = not (part.is_round or posed)
+        self._lever = part.footprint_m / self._unit
+        self._sides = torch.tensor(np.ptp(part.bounds, axis=0) / self._unit).float()
+        self._eyes = torch.tensor(outlines.eyes / self._unit)
+        self._owners, self._directions, self._opacity = map(
+            torch.from_numpy, (outlines.owners, outlines.directions, outlines.opacity)
+        )
+        self._offsets = nn.Parameter(torch.zeros(len(self._eyes), 3))
+        self._growth = nn.Parameter(torch.zeros(3))
+        self._learn([self._growth] * resizes)
+
+    def _learn(self, shape: list[nn.Parameter]) -> None:
+        self.model, self._stage = nn.ParameterList(shape + [self._offsets] * (not self._posed)), -1
+        self.optimisers = [torch.optim.Adam(self.model, 0.12, (0.8, 0.98), 1e-5, fused=True)]
+
+    def _field(self) -> Tensor:
+        return self._declared
+
+    def _prior(self, field: Tensor) -> Tensor:
+        return _STIFFNESS * (self._growth / self._sides).square().sum()
+
+    def _read(self, field: Tensor, points: Tensor) -> Tensor:
+        places = (2 * (points - self._box[0]) / (self._box[1] - self._box[0]) - 1).flip(-1)
+        values = functional.grid_sample(
+            field[None, None], places.reshape(1, 1, 1, -1, 3), "bilinear", "border", True
+        )
+        return values.reshape(points.shape[:-1])
+
+    def _clearances(self, rows: Tensor, field: Tensor, turn: float = 0.0) -> Tensor:
+        """The least distance from each ray to the shape, negative where it passes through."""
+        offsets, scale = self._offsets[self._owners[rows]], 1 + self._growth / self._sides
+        yaw = offsets[:, 2] / self._lever + turn
+        cos, sin = yaw.cos(), yaw.sin()
+
+        def own(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+            return torch.stack([cos * x + sin * y, cos * y - sin * x, z], -1) / scale
+
+        eyes = own(*(self._eyes[self._owners[rows]] - functional.pad(offsets[:, :2], (0, 1))).T)
+        directions = own(*self._directions[rows].T)
+        with torch.no_grad():
+            crossings = (self._box[:, None] - eyes) / (directions + 1e-9)
+            near, far = crossings.amin(0).amax(1), crossings.amax(0).amin(1)
+            best, reach = (near + far) / 2, (far - near).clamp(min=0) / 2
+            for count in (_SAMPLES, 7, 5):
+                lengths = best[:, None] + reach[:, None] * torch.linspace(-1, 1, count)
+                values = self._read(field, eyes[:, None] + lengths[..., None] * directions[:, None])
+                best, reach = (
+                    lengths.gather(1, values.argmin(1, True))[:, 0],
+                    1.6 * reach / (count - 1),
+                )
+        points = eyes + best[:, None] * directions
+        return torch.maximum(self._read(field, points), -points[:, 2])
+
+    def _errors(self, rows: Tensor, field: Tensor, softness: float, turn: float = 0.0) -> Tensor:
+        """Each ray's chance of being drawn on the wrong side of the outline."""
+        drawn = (-self._clearances(rows, field, turn) / softness).sigmoid()
+        return torch.lerp(drawn, 1 - drawn, self._opacity[rows])
+
+    @torch.no_grad()
+    def _grazing(
+        self, field: Tensor, within_px: float, rng: np.random.Generator
+    ) -> tuple[Tensor, float]:
+        """Rays that pass near the drawn outline, and their number over the object's area."""
+        rows = torch.from_numpy(rng.integers(len(self._owners), size=_POOL))
+        clearances = self._clearances(rows, field)
+        near = clearances.abs() < within_px
+        return rows[near], float(near.sum() / (clearances < 0).sum().clamp(min=1))
+
+    @torch.no_grad()
+    def _scan_yaws(self, rows: Tensor, field: Tensor, softness: float) -> None:
+        """Turn the sightings whose outlines fit better another way round."""
+        turns = torch.tensor(_TURNS)
+        costs = torch.zeros(len(turns), len(self._eyes))
+        for cost, turn in zip(costs, turns.tolist(), strict=True):
+            cost.index_add_(0, self._owners[rows], self._errors(rows, field, softness, turn))
+        costs[0] *= 0.93
+        self._offsets[:, 2] += turns[costs.argmin(0)] * self._lever
+
+    def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
+        softness = float(np.exp(np.interp(progress, [0, 0.5], np.log(_SOFTNESS_PX))))
+        field = self._field()
+        if (stage := int(progress * _STAGES)) != self._stage:
+            if stage in (1, 2, 4) and self._scans:
+                self._scan_yaws(
+                    self._grazing(field, 5, rng)[0][: 250 * len(self._eyes)], field, 0.8
+                )
+            self._stage, (self._pool, self._share) = (
+                stage,
+                self._grazing(field, 1.5 + 3 * softness, rng),
+            )
+        rows = self._pool[rng.integers(len(self._pool), size=_RAYS)]
+        outline = self._share * self._errors(rows, field, softness).mean()
+        descend(self.optimisers[0], outline + self._prior(field))
+        return {"outline": outline}
+
+    @torch.no_grad()
+    def departure_px(self, other: "SizeFit") -> float:
+        """The root mean square distance between the outlines that this fit and another draw."""
+        rows = self._grazing(self._field(), 1, np.random.default_rng(0))[0]
+        gaps = self._clearances(rows, self._field()) - other._clearances(rows, other._field())
+        squares = torch.bincount(self._owners[rows], gaps**2) / torch.bincount(
+            self._owners[rows]
+        ).clamp(min=1)
+        return float(squares.median().sqrt())
+
+    def start_from(self, other: "SizeFit") -> None:
+        self._offsets.data.copy_(other._offsets * torch.tensor([1, 1, self._lever / other._lever]))
+        self._scans = False
+
+    def scale(self) -> np.ndarray:
+        return (1 + self._growth / self._sides).detach().numpy().astype(float)
+
+    def motions(self) -> np.ndarray:
+        """(S, 4, 4): each sighting's new pose, in the frame of its old one."""
+        offsets = self._offsets.detach().numpy().astype(float)
+        return upright_poses(offsets * [self._unit, self._unit, 1 / self._lever])
+
+
+class Carving(SizeFit):
+    """The same with a free shape, which is smooth and strays no farther than the outlines ask."""
+
+    _voxel_px = 1.0
+
+    def __init__(self, part: Part, outlines: Outlines, posed: bool) -> None:
+        super().__init__(part, outlines, posed)
+        self._declared = torch.from_numpy(
+            gaussian_filter(self._declared.numpy(), 0.6, mode="nearest")
+        )
+        self._band = float((self._declared.abs() < 2.2 * self._voxel).sum())
+        sides = np.array(self._declared.shape)
+        self._layers = [
+            nn.Parameter(torch.zeros(1, 1, *(sides / cell).round().astype(int).clip(3)))
+            for cell in _CELLS
+        ]
+        self._learn(self._layers)
+
+    def _field(self) -> Tensor:
+        total: Tensor = self._layers[0]
+        for layer in [*self._layers[1:], self._declared[None, None]]:
+            total = layer + functional.interpolate(
+                total, layer.shape[2:], mode="trilinear", align_corners=True
+            )
+        return total[0, 0]
+
+    def _prior(self, field: Tensor) -> Tensor:
+        field, declared = field / self._voxel, self._declared / self._voxel
+        near = (-((field.detach() / 2.5) ** 2)).exp()
+        bending = sum(
+            (
+                (field.diff(2, axis).square() + _CREASE**2).sqrt() * near.narrow(axis, 1, side - 2)
+            ).sum()
+            for axis, side in enumerate(field.shape)
+        )
+        changed = (field.sigmoid() - declared.sigmoid()).abs().sum()
+        return (_SMOOTHNESS * 2 * _CREASE * bending + _FIDELITY * changed) / self._band
+
+    @torch.no_grad()
+    def mesh(self) -> Mesh | None:
+        """The largest piece of the zero level set, by marching cubes. None if nothing is left."""
+        import trimesh
+        from skimage.measure import marching_cubes
+
+        distances = np.maximum(self._field().numpy() * self._unit, -self._axes[2])
+        if distances.min() >= 0:
+            return None
+        voxel_m = np.array([axis[1] - axis[0] for axis in self._axes])
+        vertices, faces = marching_cubes(np.pad(distances, 1, constant_values=self._unit), 0)[:2]
+        vertices = (vertices - 1) * voxel_m + [axis[0] for axis in self._axes]
+        pieces = trimesh.Trimesh(vertices, faces).split(only_watertight=False)
+        return Mesh.of(max(pieces, key=lambda piece: piece.area))

@@ -1,0 +1,97 @@
+"""How well the fitted translator explains its own photos, and the refusal of one that does not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.perception.agreement import agreement_of
+from sim2real_env.perception.closeups import closeup
+from sim2real_env.perception.lighting import with_lamp
+from sim2real_env.perception.photometric import Comparison, PhotometricObjective
+from sim2real_env.perception.verification import CONFIDENT, LIMITS, Verifier
+from sim2real_env.photos import contact_sheet
+from sim2real_env.rig import Rig, States
+from sim2real_env.training import Run
+from sim2real_env.translate import TextureTranslator
+from sim2real_env.translate.backdrop import spread
+
+_MIN_EXPLAINED = 0.5  # of the photos in which a thing should show
+_SHOWN = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """How well each of N photos is explained."""
+
+    unexplained: np.ndarray  # (N,) the share of the parts and the object area that is plainly wrong
+    missing: np.ndarray  # (N, K) true where a photo does not bear an object out
+
+    def reasons(self, rig: Rig) -> list[str]:
+        """Why each photo is set aside, or "" if it is not."""
+        limit, reasons = 3 * np.median(self.unexplained) + 0.01, []
+        for share, lacks in zip(self.unexplained, self.missing, strict=True):
+            if names := [
+                part.name for part, lacking in zip(rig.objects, lacks, strict=True) if lacking
+            ]:
+                reasons.append(f"{', '.join(names)} not found")
+            else:
+                reasons.append(f"{share:.1%} of it is unexplained" if share > limit else "")
+        return reasons
+
+
+def fit_of(objective: PhotometricObjective, comparison: Comparison) -> tuple[float, np.ndarray]:
+    """One photo's row of `Fits`."""
+    agreement, objects = agreement_of(objective, comparison), slice(len(objective.rig.links), None)
+    missing = (agreement.support[objects] < 0) & (agreement.pixels[objects] > 6)
+    counted = (comparison.drawing.owners > 0) | objective.object_area
+    return float(comparison.unexplained[counted].mean()) if counted.any() else 0.0, missing
+
+
+def judge_fit(
+    run: Run, translator: TextureTranslator, photos: np.ndarray, states: States, sought: bool
+) -> np.ndarray:
+    """Each photo's (N, L) light. It raises an error, with a picture, if a part stays unexplained.
+
+    Unless the objects' poses were `sought`, an object may be absent.
+    """
+    rig, verifier = translator.rig, Verifier(translator.rig, translator.appearance)
+    objective, lights, explained, shown = verifier.objective, [], [], []
+    for row, photo in enumerate(photos):
+        comparison = with_lamp(objective, objective.compare(objective.target(photo), states[row]))
+        lights.append(comparison.state.lights[0])
+        links = np.min(list(verifier.judge_links(comparison).values()), axis=0)
+        objects = verifier.judge_objects(comparison).confidence if rig.objects else np.zeros(0)
+        pixels = agreement_of(objective, comparison).pixels
+        explained.append(np.append(links >= 0, objects >= CONFIDENT))
+        shown.append(pixels >= 2 * LIMITS.pixels)
+    counted = np.array(shown)
+    counted[:, len(rig.links) :] |= sought
+    shares = (np.array(explained) & counted).sum(0) / counted.sum(0).clip(1)
+    failed = counted.any(0) & (shares < _MIN_EXPLAINED)
+    links_shown = counted[:, : len(rig.links)].any(0)
+    # One dark or plain link proves little, so the arm is judged as a whole.
+    failed[: len(rig.links)] &= failed[: len(rig.links)].sum() > links_shown.sum() / 2
+    if not failed.any():
+        return np.array(lights)
+    rows, parts = spread(len(photos), _SHOWN), np.flatnonzero(failed).tolist()
+    fakes = translator.still_camera(translator.size)(states[rows])
+    sheet = [
+        np.stack(
+            [
+                closeup(rig, image, states[row], part)
+                for image, row in zip(images, rows, strict=True)
+            ]
+        )
+        for part in parts
+        for images in (photos[rows], fakes)
+    ]
+    picture = run.show(contact_sheet(sheet))
+    found = ", ".join(f"{rig.parts[part].name!r} in {shares[part]:.0%}" for part in parts)
+    raise Sim2RealError(
+        f"No translator was written, because the photos do not bear out what was learned: {found} "
+        f"of them.{f' {picture} shows each in the photos, over its fakes.' if picture else ''} "
+        "Check the camera with `sim2real overlay`, that the arm is at home or its joints are "
+        "logged, that the rig's sizes are right, and that every "
+        "object in the rig is in the photos and is moved and turned between them."
+    )

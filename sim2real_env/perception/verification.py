@@ -1,0 +1,194 @@
+"""Confidence in an estimate, from drawing it and comparing that with the photo."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from sim2real_env.perception import refine_joints, refine_objects
+from sim2real_env.perception.agreement import Agreement, agreement_of
+from sim2real_env.perception.landmarks import Landmarks
+from sim2real_env.perception.photometric import (
+    DAMPING,
+    MAX_STEP_PX,
+    Comparison,
+    PhotometricObjective,
+)
+from sim2real_env.perception.pose_search import PoseSearch
+from sim2real_env.render import Appearance
+from sim2real_env.rig import Rig, States
+
+CONFIDENT = 0.5
+"""The confidence from which an estimate is acted on."""
+
+_BLUR = 0.6
+_CANDIDATES = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Confidence is one half where the weakest measure is at its limit.
+
+    Pixels are those of `PhotometricObjective`.
+    """
+
+    pixels: float = 14  # at least this many must show an object
+    unexplained: float = 0.22  # see `Agreement` for these four
+    support: float = 0.2
+    correlation: float = 0.6
+    pattern: float = 0.3
+    step_px: float = 0.7  # how far Gauss-Newton may still want to move a part
+    growth_px: float = 0.4  # a thing that looks larger or smaller than drawn is at another height
+    place_m: float = 0.004  # the standard deviation of an object's place
+    joints_rad: float = 0.1  # that of all joints but the last, as a norm
+    rival_cost: float = 1.1  # a pose elsewhere must fit worse by at least this factor
+
+
+LIMITS = Limits()
+
+
+@dataclass(frozen=True, eq=False)
+class Verified:
+    state: States
+    margins: dict[str, np.ndarray]  # by measure: how far inside its limit, for each object or link
+    comparison: Comparison
+    growth_px: np.ndarray | float = 0.0  # how much larger each object looks than it is drawn
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return expit(3 * np.min(list(self.margins.values()), axis=0))
+
+
+def _appearance_margins(agreement: Agreement, parts: slice) -> dict[str, np.ndarray]:
+    """In units such that a clean sighting has about 1 or more."""
+    return {
+        "unexplained": (LIMITS.unexplained - agreement.unexplained[parts]) / 0.12,
+        "support": (agreement.support[parts] - LIMITS.support) / 0.2,
+        "correlation": (agreement.correlation[parts] - LIMITS.correlation) / 0.15,
+        "pattern": (agreement.pattern[parts] - LIMITS.pattern) / 0.2,
+    }
+
+
+def _covariance(hessian: np.ndarray, comparison: Comparison) -> np.ndarray:
+    """Of the unknowns. Neighbouring pixels err alike, so several count as one."""
+    near = comparison.costs[comparison.drawing.owners > 0]
+    variance = 3 * float(np.median(near)) if near.size else 1.0
+    return max(variance, 1e-4) * np.linalg.inv(hessian + 1e-4 * np.eye(hessian.shape[-1]))
+
+
+class Verifier:
+    """Improves a first guess by render-and-compare, and says how well the photo bears it out."""
+
+    def __init__(self, rig: Rig, appearance: Appearance) -> None:
+        self.rig, self.objective = rig, PhotometricObjective(rig, appearance)
+        self.landmarks = Landmarks(appearance.backdrop)
+        self._search = functools.cache(functools.partial(PoseSearch, self.objective))
+
+    def judge_objects(self, comparison: Comparison) -> Verified:
+        """The state comes back one Gauss-Newton step further on."""
+        objective, state = self.objective, comparison.state
+        equations = refine_objects.object_equations(objective, comparison, _BLUR)
+        of_pose = refine_objects.pose_only(equations)
+        steps = of_pose.step(DAMPING, MAX_STEP_PX)
+        units = refine_objects.step_units(objective, state.object_poses[0])[:, 0]
+        spread_m = units * np.sqrt(
+            np.einsum("kii->k", _covariance(of_pose.hessian, comparison)[:, :2, :2])
+        )
+        growth_px = refine_objects.growth_px(equations)
+        agreement, objects = agreement_of(objective, comparison), slice(len(self.rig.links), None)
+        margins = _appearance_margins(agreement, objects) | {
+            "pixels": 2 * (agreement.pixels[objects] / LIMITS.pixels - 1),
+            "step": 2 * (1 - np.linalg.norm(steps[:, :2], axis=1) / LIMITS.step_px),
+            "growth": 2 * (1 - np.abs(growth_px) / LIMITS.growth_px),
+            "place": 2 * (1 - spread_m / LIMITS.place_m),
+        }
+        return Verified(
+            refine_objects.stepped(objective, state, steps), margins, comparison, growth_px
+        )
+
+    def judge_links(self, comparison: Comparison) -> dict[str, np.ndarray]:
+        """Each link's margins, which are infinite where too little of it shows to tell."""
+        agreement, links = agreement_of(self.objective, comparison), slice(len(self.rig.links))
+        shown = agreement.pixels[links] >= 2 * LIMITS.pixels
+        # A round flange hides the last joint, so its pattern may well be drawn turned.
+        before_last = self.rig.part_bodies[links] < len(self.rig.arm)
+        return {
+            name: np.where(shown & (before_last | (name == "unexplained")), margin, np.inf)
+            for name, margin in _appearance_margins(agreement, links).items()
+        }
+
+    def judge_joints(self, comparison: Comparison) -> Verified:
+        """Each margin is that of the worst link."""
+        objective, state = self.objective, comparison.state
+        modes = refine_joints.motion_modes(objective, state.joints[0])
+        equations = refine_joints.joint_equations(objective, comparison, modes, _BLUR)
+        step = equations.step(DAMPING, MAX_STEP_PX) @ modes
+        covariance = modes.T @ _covariance(equations.hessian, comparison) @ modes
+        margins = {name: each.min() for name, each in self.judge_links(comparison).items()} | {
+            "joints": 2 * (1 - np.sqrt(np.diag(covariance)[:-1].sum()) / LIMITS.joints_rad),
+            "step": 2 * (1 - np.linalg.norm(step[:-1]) / LIMITS.joints_rad),
+        }
+        return Verified(refine_joints.stepped(objective, state, step), margins, comparison)
+
+    def joints(self, photo: np.ndarray, guess: States) -> Verified:
+        comparison = self.objective.compare(self.objective.target(photo), guess)
+        found = self.judge_joints(
+            refine_joints.refine_joints(self.objective, comparison, (0.7,) * 2)
+        )
+        if found.confidence < CONFIDENT:
+            comparison = refine_joints.scan_joints(self.objective, found.comparison)
+            comparison = refine_joints.refine_joints(
+                self.objective, comparison, (1.5, 1.0, 0.7, 0.7)
+            )
+            found = self.judge_joints(comparison)
+        return found
+
+    def objects(self, photo: np.ndarray, guess: States, sighted: list[np.ndarray]) -> Verified:
+        """`guess` has the objects upright. One that fails is sought every way up, with its centroid
+        near the (P, 2) places that `sighted` has for it, as shares of the image's size."""
+        target = self.objective.target(photo)
+        found = self._refined(target, guess, (0.8,))
+        doubtful = [
+            k for k in np.flatnonzero(found.confidence < CONFIDENT).tolist() if len(sighted[k])
+        ]
+        return self._searched(found, doubtful, sighted) if doubtful else found
+
+    def _refined(self, target: np.ndarray, state: States, blurs: tuple[float, ...]) -> Verified:
+        start = self.objective.compare(target, state)
+        return self.judge_objects(refine_objects.refine_objects(self.objective, start, blurs))
+
+    def _searched(
+        self, first: Verified, doubtful: list[int], sighted: list[np.ndarray]
+    ) -> Verified:
+        objective, target, rest = self.objective, first.comparison.target, first.state.copy()
+        rest.object_poses[0, doubtful] = np.nan
+        without = objective.compare(target, rest)
+        # What failed may still be there, and may hold another up.
+        supports = replace(without, state=first.state)
+        candidates = [
+            self._search(k)(supports, sighted[k] * objective.camera.size - 0.5, _CANDIDATES)
+            for k in doubtful
+        ]
+        trials = []
+        for poses in [first.state.object_poses[0, doubtful], *np.swapaxes(candidates, 0, 1)]:
+            state = first.state.copy()
+            state.object_poses[0, doubtful] = poses
+            trials.append(self._refined(target, state, (1.0, 0.7)))
+        best, leads = first.state.copy(), np.full(len(self.rig.objects), np.inf)
+        for k in doubtful:
+            label = len(self.rig.links) + 1 + k
+            region = np.any([each.comparison.drawing.owners == label for each in trials], axis=0)
+            costs = np.array([each.comparison.costs[region].sum() for each in trials]) + 1e-9
+            poses = np.stack([each.state.object_poses[0, k] for each in trials])
+            costs[np.isnan(poses[:, 0, 3])] = np.inf
+            best.object_poses[0, k] = poses[costs.argmin()]
+            elsewhere = (
+                np.linalg.norm((poses - poses[costs.argmin()])[:, :3, 3], axis=1)
+                > 2.5 * LIMITS.place_m
+            )
+            leads[k] = np.log(costs[elsewhere].min(initial=np.inf) / costs.min())
+        found = self._refined(target, best, (_BLUR,))
+        return replace(
+            found, margins=found.margins | {"rival": leads / np.log(LIMITS.rival_cost) - 1}
+        )
