@@ -1,6 +1,6 @@
 """Self-pairing: one loop that fits appearance to the photos' states, and each unknown to that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -84,6 +84,7 @@ class Pairing:
     lamp: Lamp | None = None
     initialisers: dict[str, Tree] = field(default_factory=dict)
     agreement: np.ndarray | None = None  # see `first_layouts`; None once identities are settled
+    kept: list[int] = field(default_factory=list)  # objects whose poses and shapes are final
 
     def to_tree(self) -> Tree:
         nested = {"states": self.states, "fits": self.fits, "lamp": self.lamp}
@@ -138,10 +139,11 @@ class SelfPairing:
         self._run, self._rig, self._photos, self._known = run, rig, photos, known
         self._unknowns, self._effort = unknowns, effort
 
-    def pair(self) -> Pairing:
-        pairing = self._stage("first guesses", self._first_guesses)
+    def pair(self, start: Pairing | None = None, rounds: Sequence[Round] | None = None) -> Pairing:
+        """By default from nothing, and through all the rounds that the unknowns need."""
+        pairing = start or self._stage("first guesses", self._first_guesses)
         hints = f" ({self._run.seed_for(str([part.colour for part in self._rig.objects])):x})"
-        for index, plan in enumerate(_ROUNDS[next(iter(self._unknowns), None)]):
+        for index, plan in enumerate(rounds or _ROUNDS[next(iter(self._unknowns), None)]):
             name = f"round {index + 1}{hints * bool(index)}"  # the hints may have changed since
             pairing = self._stage(name, self._round, name, plan, pairing)
             if pairing.agreement is not None:
@@ -219,7 +221,7 @@ class SelfPairing:
             source = Translated(TextureTranslator(rig, appearance, {}), varied=False)
             tuned = self._initialisers(name, rig, source, plan.initialiser_steps, pairing)
             pairing.initialisers = {unknown: weights_of(each) for unknown, each in tuned.items()}
-        states, fits = [], []
+        states, fits, before = [], [], replace(pairing)
         for row, photo in enumerate(tqdm(photos, f"{name}, locating", disable=None, leave=False)):
             guesses = {unknown: _guess(each, photo) for unknown, each in tuned.items()}
             comparison = objective.compare(objective.target(photo), pairing.states[row])
@@ -232,13 +234,18 @@ class SelfPairing:
         )
         if "objects" in self._unknowns and plan.align:
             pairing.states = align_yaws(rig, appearance, photos, pairing.states)
+        pairing.states.object_poses[:, pairing.kept] = before.states.object_poses[:, pairing.kept]
         if rig.objects and plan.shapes:
-            self._learn_shapes(objective, pairing, rig.assets)
+            self._learn_shapes(
+                objective, pairing, [alike for alike in rig.assets if alike[0] not in pairing.kept]
+            )
         elif "objects" in self._unknowns:  # a mesh of slightly the wrong size biases its place
             best = self._best(pairing, min(60, 3 * len(photos) // 4))
             pairing.surfaces = refine_sizes(
                 objective, photos[best], States.concatenate(states)[best]
             )
+            for k in pairing.kept:
+                pairing.surfaces[k] = before.surfaces[k]
         return pairing
 
     def _improved(
@@ -292,6 +299,7 @@ class SelfPairing:
         assert pairing.agreement is not None
         agreement, pairing.agreement = pairing.agreement, None
         twins = twins_of(self._rig, agreement, pairing.carved)
+        twins = [new for each in twins if len(new := sorted({*each} - {*pairing.kept})) > 1]
         if not twins and not any(part.colour for part in self._rig.objects):
             return pairing
         objective = self._objective("identities", Round(150), pairing)
