@@ -1,6 +1,8 @@
 """The commands, the manual, the examples and the wheel, as a user meets them."""
 
 import re
+import runpy
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import sim2real_env
@@ -30,14 +33,33 @@ def run(*arguments):
     return result.output
 
 
-def blocks(language):
-    return [
-        pytest.param(block, id=f"{page.stem}-{index}")
+def python(*arguments, cwd):
+    result = subprocess.run([sys.executable, *arguments], cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def programs(page):
+    return blocks(page, "python")
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [line for line in lines if line.startswith("sim2real ")]
+
+
+def in_the_manual(find):
+    found = [
+        pytest.param(text, id=f"{page.stem}-{index}")
         for page in PAGES
-        for index, block in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-        )
+        for index, text in enumerate(find(page))
     ]
+    assert found  # pytest would skip a test without cases
+    return found
 
 
 def test_render_writes_pictures_that_overlay_the_photos(tmp_path):
@@ -95,35 +117,55 @@ def test_overlay_doctor_and_deploy(tmp_path):
     )
 
 
-@pytest.mark.parametrize("source", blocks("python"))
+@pytest.mark.parametrize("source", in_the_manual(programs))
 def test_the_manuals_python_runs(source, tmp_path, monkeypatch):
+    """Each block runs as a script, so that its `__main__` part and its own assertions count."""
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(source, names)
-    assert len(names) > 1
+    Path("block.py").write_text(source, "utf-8")
+    runpy.run_path("block.py", run_name="__main__")
 
 
-@pytest.mark.parametrize("source", blocks("sh"))
-def test_the_manuals_commands_and_options_exist(source):
-    for line in source.replace("\\\n", " ").splitlines():
-        if line.startswith("sim2real "):
-            words = line.partition("#")[0].split()[1:]
-            listed = run(*words[: 2 if words[0] == "calibrate" else 1], "--help")
-            assert [word for word in words if word.startswith("--") and word not in listed] == []
+@pytest.mark.parametrize("line", in_the_manual(commands))
+def test_the_manuals_commands_parse(line, monkeypatch):
+    """The real parser refuses unknown options, missing ones and bad values. Nothing is run."""
+    monkeypatch.setattr("sim2real_env.cli.options.import_tasks", lambda module: None)
+    command, words = get_command(app), shlex.split(line, comments=True)[1:]
+    while hasattr(command, "commands"):
+        command = command.commands[words.pop(0)]
+    command.make_context(command.name, words)
 
 
 @pytest.mark.parametrize(
     ("example", "expected"),
     [
-        ("train_ppo.py --steps 64", "total_timesteps"),
-        ("clone_image_to_action.py --pairs 32 --steps 3 --episodes 1", "Through the translator"),
+        ("train_ppo.py --steps 64", r"total_timesteps +\| 64 "),
+        (
+            "clone_image_to_action.py --pairs 32 --steps 3 --episodes 1",
+            r"Through the translator: [01] of 1",
+        ),
+        ("nudge_task.py", r"nudged (19|20) of 20"),
+        ("between_task.py", r"stopped \d mm from"),
     ],
 )
 def test_the_examples_run(example, expected):
-    result = subprocess.run(
-        [sys.executable, *example.split()], cwd=ROOT / "examples", capture_output=True, text=True
+    assert re.search(expected, python(*example.split(), cwd=ROOT / "examples"))
+
+
+def test_a_new_task_deploys_behind_the_shipped_reachers_network(rig, tmp_path):
+    runpy.run_path(ROOT / "examples/between_task.py")
+    reacher, path = sim2real_env.load_policy(POLICY), tmp_path / "between.safetensors"
+    sim2real_env.Policy("between", reacher.estimator, reacher.record).save(path)
+    arrival = sim2real_env.deploy(
+        path,
+        REACH / "val/000.jpg",
+        options={"first": "can", "second": "mug"},
+        on_step=lambda progress: progress.resting or progress.steps > 200,
     )
-    assert expected in result.stdout, result.stderr
+    names = [part.name for part in rig.objects]
+    positions = sim2real_env.read_table(REACH / "val.csv", rig).states.positions[0]
+    x, y, _ = positions[[names.index("can"), names.index("mug")]].mean(0)
+    tool = rig.arm.tool_pose(arrival.joints)[:3, 3]
+    assert tool == pytest.approx([x, y, rig.hover_m], abs=0.01)
 
 
 def test_the_stand_in_camera_agrees_with_the_shader_without_sharing_its_code(rig):
@@ -143,11 +185,5 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         archive.extractall(tmp_path / "site")
         assert sum(entry.file_size for entry in archive.infolist()) < 30e6
     script = "import sim2real_env.cli as c; assert 'site' in c.__file__; c.main()"
-    result = subprocess.run(
-        [sys.executable, "-c", script, "demo"],
-        cwd=tmp_path / "site",
-        capture_output=True,
-        text=True,
-    )
-    assert "reached 5 of 5" in result.stdout, result.stderr
+    assert "reached 5 of 5" in python("-c", script, "demo", cwd=tmp_path / "site")
     assert Image.open(tmp_path / "site/demo.gif").n_frames > 20
