@@ -21,7 +21,8 @@ _MOST_VOXELS = 56  # along the longest side
 _CELLS = (8, 3.5, 1.6)  # voxels to a cell, in each layer of the correction
 _POOL, _RAYS, _SAMPLES = 100_000, 2000, 20
 _SOFTNESS_PX = (2.5, 0.6)  # of an outline, at the first step and from the middle on
-_SMOOTHNESS, _FIDELITY, _STIFFNESS = 0.08, 0.06, 0.3
+_SMOOTHNESS, _FIDELITY, _SYMMETRY, _STIFFNESS = 0.15, 0.06, 0.05, 0.3
+_GROWING = 4  # people declare a shape that holds the object, so growing costs more than carving
 _CREASE = 0.15  # bending beyond this, in voxels, costs only linearly, so that edges stay sharp
 _STAGES = 6
 # No half turn: among equal sides, outlines would choose the one that best mimics a shadow.
@@ -29,10 +30,17 @@ _TURNS = np.radians([0, -15, 15, -30, 30, -45, 45, -60, 60, -75, 75, 90]).tolist
 
 
 def _signed_distances(mesh: Mesh, points: np.ndarray) -> np.ndarray:
+    """From the shape joined to its mirror image under the table.
+
+    A base that smoothing had rounded off would let the whole shape sink and slide to the camera.
+    """
     import trimesh
 
     shape = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
     samples, faces = trimesh.sample.sample_surface(shape, 20_000, seed=0)
+    shown = (samples[:, 2] > 1e-3) | (shape.face_normals[faces, 2] > -0.9)
+    samples, faces = samples[shown], faces[shown]
+    points = np.concatenate([points[..., :2], np.abs(points[..., 2:])], -1)
     distances, nearest = KDTree(samples).query(points, 4, eps=0.3)
     heights = ((points[..., None, :] - samples[nearest]) * shape.face_normals[faces[nearest]]).sum(
         -1
@@ -181,16 +189,21 @@ class SizeFit(Job):
 
 
 class Carving(SizeFit):
-    """The same with a free shape, which is smooth and strays no farther than the outlines ask."""
+    """The same with a free shape, which strays and bends no more than the outlines ask."""
 
     _voxel_px = 1.0
 
-    def __init__(self, part: Part, outlines: Outlines, posed: bool) -> None:
+    def __init__(self, part: Part, outlines: Outlines, posed: bool, symmetric: bool) -> None:
+        """A declared shape that a half turn leaves alone stays so if `symmetric`, which is right
+        while its yaws are known only up to such a turn. Otherwise it only prefers to."""
         super().__init__(part, outlines, posed)
         self._declared = torch.from_numpy(
-            gaussian_filter(self._declared.numpy(), 0.6, mode="nearest")
+            gaussian_filter(self._declared.numpy(), 0.4, mode="nearest")
         )
         self._band = float((self._declared.abs() < 2.2 * self._voxel).sum())
+        self._edges = [self._declared.diff(2, axis).abs() / self._voxel for axis in range(3)]
+        can_turn = bool((self._declared - self._declared.flip(0, 1)).abs().mean() < 0.2)
+        self._symmetric, self._symmetry = can_turn and symmetric, can_turn * _SYMMETRY
         sides = np.array(self._declared.shape)
         self._layers = [
             nn.Parameter(torch.zeros(1, 1, *(sides / cell).round().astype(int).clip(3)))
@@ -204,19 +217,23 @@ class Carving(SizeFit):
             total = layer + functional.interpolate(
                 total, layer.shape[2:], mode="trilinear", align_corners=True
             )
-        return total[0, 0]
+        return (total[0, 0] + total[0, 0].flip(0, 1)) / 2 if self._symmetric else total[0, 0]
 
     def _prior(self, field: Tensor) -> Tensor:
-        field, declared = field / self._voxel, self._declared / self._voxel
+        field, bending = field / self._voxel, torch.zeros(())
         near = (-((field.detach() / 2.5) ** 2)).exp()
-        bending = sum(
-            (
-                (field.diff(2, axis).square() + _CREASE**2).sqrt() * near.narrow(axis, 1, side - 2)
-            ).sum()
-            for axis, side in enumerate(field.shape)
-        )
-        changed = (field.sigmoid() - declared.sigmoid()).abs().sum()
-        return (_SMOOTHNESS * 2 * _CREASE * bending + _FIDELITY * changed) / self._band
+        for axis, edges in enumerate(self._edges):  # a declared edge is free to stay sharp
+            excess = (field.diff(2, axis).abs() - edges).relu() * near.narrow(
+                axis, 1, edges.shape[axis]
+            )
+            bending = bending + functional.huber_loss(excess, 0 * edges, "sum", _CREASE)
+        outside = field.sigmoid()
+        carved = outside - (self._declared / self._voxel).sigmoid()
+        changed = (carved.relu() + _GROWING * (-carved).relu()).sum()
+        lopsided = (outside - outside.flip(0, 1)).abs().sum()
+        return (
+            _SMOOTHNESS * bending + _FIDELITY * changed + self._symmetry * lopsided
+        ) / self._band
 
     @torch.no_grad()
     def mesh(self) -> Mesh | None:

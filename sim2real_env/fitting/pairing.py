@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from tqdm import tqdm
 
+from sim2real_env.fitting.deformation import refine_shapes
 from sim2real_env.fitting.identity import quarter_turns, true_order, twins_of
 from sim2real_env.fitting.judging import Fits, fit_of
 from sim2real_env.fitting.outlines import outlines_of
-from sim2real_env.fitting.shapes import learn_shape, refine_sizes, shows_shape, with_object_surfaces
+from sim2real_env.fitting.shapes import learn_shape, shows_shape, with_object_surfaces
 from sim2real_env.fitting.sightings import first_layouts
 from sim2real_env.fitting.yaw import align_yaws, symmetries
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
@@ -45,9 +46,7 @@ class Round:
     )
     new_lamp: bool = False
     scan: bool = True  # try distant states too, not only the way downhill
-    shapes: bool = (
-        False  # learn the objects' shapes from their outlines, and else refine their sizes
-    )
+    shapes: bool = False  # learn the objects' shapes from their outlines, or else refine them
     align: bool = False  # agree on objects' yaws afterwards
 
 
@@ -58,8 +57,9 @@ _ROUNDS: dict[Unknown | None, tuple[Round, ...]] = {
         Round(120, 1.0, new_lamp=True, scan=False, shapes=True, align=True),
         Round(250, initialiser_steps=500, new_lamp=True, align=True),
         Round(250, scan=False, shapes=True, align=True),
-        Round(300, 0.95, align=True),
-        Round(400, 0.95),
+        Round(250, 0.95, align=True),
+        Round(200, 0.95, scan=False),
+        Round(350, 0.95),
         Round(300, 0.95, scan=False),
     ),
     "joints": (
@@ -232,20 +232,19 @@ class SelfPairing:
             States.concatenate(states),
             Fits(*map(np.array, zip(*fits, strict=True))),
         )
+        if "objects" in self._unknowns and not plan.shapes:  # the wrong size would bias its place
+            used = np.isin(np.arange(len(photos)), self._best(pairing, 3 * len(photos) // 4))
+            pairing.surfaces, pairing.states = refine_shapes(
+                objective, photos, pairing.states, pairing.carved, used
+            )
         if "objects" in self._unknowns and plan.align:
             pairing.states = align_yaws(rig, appearance, photos, pairing.states)
         pairing.states.object_poses[:, pairing.kept] = before.states.object_poses[:, pairing.kept]
+        for k in pairing.kept:
+            pairing.surfaces[k] = before.surfaces[k]
         if rig.objects and plan.shapes:
-            self._learn_shapes(
-                objective, pairing, [alike for alike in rig.assets if alike[0] not in pairing.kept]
-            )
-        elif "objects" in self._unknowns:  # a mesh of slightly the wrong size biases its place
-            best = self._best(pairing, min(60, 3 * len(photos) // 4))
-            pairing.surfaces = refine_sizes(
-                objective, photos[best], States.concatenate(states)[best]
-            )
-            for k in pairing.kept:
-                pairing.surfaces[k] = before.surfaces[k]
+            assets = [alike for alike in rig.assets if alike[0] not in pairing.kept]
+            self._learn_shapes(objective, pairing, assets, pairing.agreement is not None)
         return pairing
 
     def _improved(
@@ -278,14 +277,18 @@ class SelfPairing:
         return best
 
     def _learn_shapes(
-        self, objective: PhotometricObjective, pairing: Pairing, assets: list[list[int]]
+        self,
+        objective: PhotometricObjective,
+        pairing: Pairing,
+        assets: list[list[int]],
+        symmetric: bool,
     ) -> None:
         rows, posed = spread(len(self._photos), _SHAPE_PHOTOS), "objects" not in self._unknowns
         found = outlines_of(objective, self._photos[rows], pairing.states[rows])
         for alike, outlines in zip(self._rig.assets, found, strict=True):
             if alike not in assets or outlines is None or not shows_shape(outlines):
                 continue
-            shape = learn_shape(self._rig.objects[alike[0]], outlines, posed)
+            shape = learn_shape(self._rig.objects[alike[0]], outlines, posed, symmetric)
             if shape.carved or pairing.carved[alike[0]] or shape.is_resized:
                 photo, k = outlines.sightings.T
                 poses = pairing.states.object_poses
@@ -312,7 +315,10 @@ class SelfPairing:
             for k in np.concatenate(changed):
                 pairing.surfaces[k], pairing.carved[k] = self._rig.objects[k].surface, False
             self._learn_shapes(
-                self._objective(f"identities {order}", Round(60), pairing), pairing, changed
+                self._objective(f"identities {order}", Round(60), pairing),
+                pairing,
+                changed,
+                symmetric=True,
             )
         return pairing
 

@@ -7,12 +7,9 @@ import numpy as np
 from sim2real_env.fitting.carving import Carving, SizeFit
 from sim2real_env.fitting.outlines import Outlines
 from sim2real_env.perception.foreground import MIN_CLEAR
-from sim2real_env.perception.photometric import PhotometricObjective
-from sim2real_env.perception.refine_objects import POSE, object_equations, step_units
-from sim2real_env.rig import Part, Rig, States
+from sim2real_env.rig import Part, Rig
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.surface import Surface, prepare_surface
-from sim2real_env.solver import NormalEquations
 from sim2real_env.training import Run
 
 MAX_RESCALE = 0.1  # a declared size is believed to within this share
@@ -22,7 +19,6 @@ _MAX_UNSEEN_RAD = np.radians(100)  # between the sides that the photos show
 _DEPARTS_PX = 0.75  # noise and shadows alone move an outline by about half a pixel
 _TOLERANCE_M = 6e-4
 _SIZE_STEPS, _CARVING_STEPS = 150, 250
-_PROPORTIONS_PRIOR = 8.0  # about a third of what a photo says of a round object's
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +43,21 @@ def _trained(job: SizeFit, steps: int) -> None:
 
 def carved_size(part: Part, outlines: Outlines) -> np.ndarray:
     """(3,) the sides of what the outlines make of the declared `part`."""
-    _trained(carving := Carving(part, outlines, posed=False), _CARVING_STEPS)
+    _trained(carving := Carving(part, outlines, posed=False, symmetric=True), _CARVING_STEPS)
     mesh = carving.mesh()
     return np.zeros(3) if mesh is None else np.ptp(mesh.bounds, axis=0)
 
 
-def learn_shape(part: Part, outlines: Outlines, posed: bool) -> Shape:
+def learn_shape(part: Part, outlines: Outlines, posed: bool, symmetric: bool) -> Shape:
     """The declared `part` resized or, if its outlines are plainly of another shape, that shape."""
-    resized, carving = SizeFit(part, outlines, posed), Carving(part, outlines, posed)
+    resized, carving = SizeFit(part, outlines, posed), Carving(part, outlines, posed, symmetric)
     _trained(resized, _SIZE_STEPS)
     _trained(carving, _CARVING_STEPS)
     mesh, scale = carving.mesh(), resized.scale()
     departs = (
         carving.departure_px(resized) > _DEPARTS_PX or np.abs(scale - 1).max() > 1.5 * MAX_RESCALE
     )
-    if mesh is None or not departs or np.abs(_stretch(part, mesh) - 1).max() > _MAX_RESHAPE:
+    if mesh is None or not departs or np.abs(stretch_of(part, mesh) - 1).max() > _MAX_RESHAPE:
         scale = scale.clip(1 - MAX_RESCALE, 1 + MAX_RESCALE)
         return Shape(
             part.surface.scaled(scale),
@@ -78,7 +74,7 @@ def learn_shape(part: Part, outlines: Outlines, posed: bool) -> Shape:
     return Shape(surface, True, placed.motions())
 
 
-def _stretch(part: Part, mesh: Mesh) -> np.ndarray:
+def stretch_of(part: Part, mesh: Mesh) -> np.ndarray:
     return np.ptp(mesh.bounds, axis=0) / np.ptp(part.declared_bounds, axis=0)
 
 
@@ -88,7 +84,7 @@ def _to_the_ruler(part: Part, mesh: Mesh) -> Mesh:
     So each side that is about as long as declared is put just where it was declared. A side that
     has grown more, as by a handle, keeps its place.
     """
-    (low, _), stretch = mesh.bounds, _stretch(part, mesh)
+    (low, _), stretch = mesh.bounds, stretch_of(part, mesh)
     fitted = part.declared_bounds[0] + (mesh.vertices - low) / stretch
     kept = mesh.vertices - [0, 0, low[2]]
     return Mesh(np.where(np.abs(stretch - 1) < 1.5 * MAX_RESCALE, fitted, kept), mesh.faces)
@@ -96,41 +92,3 @@ def _to_the_ruler(part: Part, mesh: Mesh) -> Mesh:
 
 def with_object_surfaces(rig: Rig, surfaces: list[Surface]) -> Rig:
     return rig.with_surfaces([link.surface for link in rig.links] + surfaces)
-
-
-def refine_sizes(
-    objective: PhotometricObjective, photos: np.ndarray, states: States
-) -> list[Surface]:
-    """The objects' surfaces, resized along each axis by render-and-compare.
-
-    One photo cannot tell a taller object from a farther one, so the sizes are shared by all photos
-    while each keeps its own poses, which a Schur complement removes. Errors in shading pass for a
-    change of proportions and do not average out, so the declared proportions count in every photo.
-    """
-    rig = objective.rig
-    hessians, gradients = np.zeros((len(rig.objects), 3, 3)), np.zeros((len(rig.objects), 3))
-    for row, photo in enumerate(photos):
-        comparison = objective.compare(objective.target(photo), states[row])
-        hessian, gradient = object_equations(objective, comparison, 0.6).eliminated(POSE, 1e-3)
-        units = step_units(objective, states.object_poses[row])[:, -1:]
-        hessians, gradients = (
-            hessians + hessian / units[..., None] ** 2,
-            gradients + gradient / units,
-        )
-    surfaces = [part.surface for part in rig.objects]
-    for alike in rig.assets:
-        part = rig.objects[alike[0]]
-        prior = len(alike) * (
-            _PROPORTIONS_PRIOR * len(photos) * (np.eye(3) - 1 / 3) + 5 * np.eye(3)
-        )
-        now = _stretch(part, part.mesh)
-        declared = np.where(np.abs(now - 1) < 1.5 * MAX_RESCALE, 1, now)
-        equations = NormalEquations(
-            hessians[alike].sum(0) + prior, gradients[alike].sum(0) + prior @ (declared - now)
-        )
-        wanted = np.clip(
-            now * (1 + equations.step()), declared - MAX_RESCALE, declared + MAX_RESCALE
-        )
-        for k in alike:
-            surfaces[k] = part.surface.scaled(wanted / now)
-    return surfaces

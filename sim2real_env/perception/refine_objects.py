@@ -1,7 +1,7 @@
 """Moving objects until their rendering matches a photo."""
 
 import itertools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -20,8 +20,8 @@ from sim2real_env.rig.states import transform
 from sim2real_env.solver import NormalEquations, gauss_newton
 
 # An object's freedoms: sliding along the table, turning about the vertical through its centroid,
-# rolling about its own axis if it lies down, and growing along its own three axes.
-SLIDE, POSE, FREEDOMS = slice(0, 2), 4, 7
+# rolling about its own axis if it lies down, and growing.
+SLIDE, POSE, FREEDOMS = slice(0, 2), 4, 5
 _YAWS, _YAWS_REDRAWN = 12, 2
 
 
@@ -39,7 +39,7 @@ def step_units(objective: PhotometricObjective, poses: np.ndarray) -> np.ndarray
     rig, camera = objective.rig, objective.camera
     depths = camera.to_camera(np.nan_to_num(centroids_of(rig, poses)))[:, 2:]
     radii = np.array([[part.radius_m] for part in rig.objects])
-    levers = np.hstack([radii**0, radii**0, radii * [0.55, 0.55, 1.2, 1.2, 1.2]])
+    levers = np.hstack([radii**0, radii**0, radii * [0.55, 0.55, 1.2]])
     return np.maximum(depths, 0.05) / camera.focal_px / levers
 
 
@@ -49,31 +49,52 @@ def _roll_axes(rig: Rig, poses: np.ndarray) -> np.ndarray:
     return np.where(rolls[:, None], poses[:, :3, 2], 0)
 
 
-def object_equations(
+@dataclass(frozen=True, eq=False)
+class Linearisation:
+    """One object, at the P pixels that are nearest to it."""
+
+    pixels: np.ndarray  # (P,) flat
+    points: np.ndarray  # (P, 3) on its surface, in its own frame
+    gradients: np.ndarray  # (P, 3, 3) of each channel, by that point's motion in that frame
+    jacobian: np.ndarray  # (FREEDOMS, P, 3) in `step_units`
+    residuals: np.ndarray  # (P, 3)
+
+
+def linearised(
     objective: PhotometricObjective, comparison: Comparison, blur: float
-) -> NormalEquations:
-    """(K, FREEDOMS) in `step_units`. Each object answers for the pixels nearest to it."""
+) -> list[Linearisation]:
     rig, poses = objective.rig, comparison.state.object_poses[0]
     owners = comparison.drawing.owners.ravel() - len(rig.links) - 1
     pixels = np.flatnonzero(owners >= 0)
     pixels = pixels[owners[pixels].argsort(kind="stable")]
     which = owners[pixels]
     points, gradients = objective.surface_gradients(comparison, pixels, blur)
-    turning = cross((points - centroids_of(rig, poses)[which])[:, None], gradients)
-    rotations = poses[which, :3, :3]
-    own = (points - poses[which, :3, 3])[:, None] @ rotations
-    jacobian = np.dstack(
-        [
-            gradients[..., :2],
-            turning[..., 2:],
-            turning @ _roll_axes(rig, poses)[which, :, None],
-            gradients @ rotations * own,
-        ]
-    )
+    levers = (points - centroids_of(rig, poses)[which])[:, None]
+    turning = cross(levers, gradients)
+    rolling = turning @ _roll_axes(rig, poses)[which, :, None]
+    jacobian = np.dstack([gradients[..., :2], turning[..., 2:], rolling, gradients @ levers.mT])
     jacobian = (jacobian * step_units(objective, poses)[which, None]).transpose(2, 0, 1)
+    rotations = poses[which, :3, :3]
+    points, gradients = (
+        ((points - poses[which, :3, 3])[:, None] @ rotations)[:, 0],
+        gradients @ rotations,
+    )
     residuals = objective.residuals(comparison, blur)[pixels]
     ends = np.searchsorted(which, np.arange(len(poses) + 1))
-    each = [normal_equations(jacobian[:, a:b], residuals[a:b]) for a, b in itertools.pairwise(ends)]
+    return [
+        Linearisation(pixels[own], points[own], gradients[own], jacobian[:, own], residuals[own])
+        for own in itertools.starmap(slice, itertools.pairwise(ends))
+    ]
+
+
+def object_equations(
+    objective: PhotometricObjective, comparison: Comparison, blur: float
+) -> NormalEquations:
+    """(K, FREEDOMS) in `step_units`."""
+    each = [
+        normal_equations(own.jacobian, own.residuals)
+        for own in linearised(objective, comparison, blur)
+    ]
     return NormalEquations(*map(np.stack, zip(*each, strict=True)))
 
 
@@ -84,7 +105,7 @@ def pose_only(equations: NormalEquations) -> NormalEquations:
 def growth_px(equations: NormalEquations) -> np.ndarray:
     """(K,) how much larger each object looks than it is drawn, once its pose has adjusted."""
     hessian, gradient = equations.eliminated(POSE, DAMPING)
-    return gradient.sum(-1) / (hessian.sum((-1, -2)) + DAMPING)
+    return gradient[:, 0] / (hessian[:, 0, 0] + DAMPING)
 
 
 def moved(rig: Rig, poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
