@@ -18,6 +18,7 @@ _HOMES = {
     "translate.export": ("render_states", "translate_scenes"),
     "translate.settings": ("Unpaired",),
     "fitting": ("fit",),
+    "realigning": ("realign",),
     "perception.locating": ("locate",),
     "perception.tracking": ("track",),
     "policies": ("Policy", "load_policy", "predict", "train"),

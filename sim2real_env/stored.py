@@ -58,6 +58,15 @@ def load_tree(path: PathLike, kind: str) -> Tree:
     return load_versioned(path, kind, 1)[1]
 
 
+def kind_of(path: PathLike) -> str | None:
+    """What a file says that it holds, or None if it is not one of ours."""
+    try:
+        with safetensors.safe_open(str(path), "np") as file:
+            return (file.metadata() or {}).get("kind")
+    except (safetensors.SafetensorError, OSError):
+        return None
+
+
 def load_versioned(path: PathLike, kind: str, newest: int) -> tuple[int, Tree]:
     if not Path(path).is_file():
         raise Sim2RealError(f"There is no {kind} file at {path}.")

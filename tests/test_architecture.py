@@ -17,7 +17,7 @@ LAYERS = [
     ("translate",),
     ("perception", "envs"),
     ("fitting", "policies"),
-    ("real",),
+    ("real", "realigning"),
     ("report", "demo"),
     ("__init__",),
     ("cli",),

@@ -193,5 +193,12 @@ class Rig:
     def adopt(self, other: "Rig", what: str) -> "Rig":
         """`other` with this rig's surfaces. Refuses `what`, made for this rig, if they differ."""
         if found := self.differences(other):
-            raise Sim2RealError(f"{what} was made for another rig. Here, {'; '.join(found)}.")
+            moved = replace(other.camera, camera_to_base=self.camera.camera_to_base)
+            advice = (
+                " If the camera was bumped, `sim2real realign FILE PHOTOS --out NEW --rig RIG` "
+                "gives both its new pose."
+            ) * (not self.differences(other.with_camera(moved)))
+            raise Sim2RealError(
+                f"{what} was made for another rig. Here, {'; '.join(found)}.{advice}"
+            )
         return other.with_surfaces([part.surface for part in self.parts])

@@ -37,6 +37,11 @@ def _first_hits(rig: Rig, origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndar
     return reach, surfaces
 
 
+def on_table(rig: Rig, camera: Camera) -> np.ndarray:
+    """(H, W) true where the first surface that `camera` sees is the table."""
+    return _first_hits(rig, camera.position, camera.pixel_rays)[1] == 0
+
+
 def reproject(rig: Rig, views: list[View], camera: Camera) -> tuple[np.ndarray, np.ndarray]:
     """What `camera` would see of the surfaces, as (H, W, 3) floats, and where no view shows it.
 

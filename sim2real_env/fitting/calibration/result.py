@@ -9,7 +9,7 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
-from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig import Camera, Rig, load_rig
 from sim2real_env.rig.editing import write_camera
 from sim2real_env.rig.schema import read_spec
 
@@ -46,6 +46,10 @@ class Destination:
                 "it. Use `sim2real calibrate board` with the arm at home, or a hand-eye result."
             )
         return rig
+
+    def place(self, camera: Camera) -> None:
+        """Write the pose of `camera`, and nothing else."""
+        self.write({"pose": camera.camera_to_base}, "")
 
     def write(
         self,
