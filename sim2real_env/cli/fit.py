@@ -11,6 +11,10 @@ def fit(
     inputs: Annotated[list[Path], Argument(metavar="[RIG] PHOTOS", help="No rig with --scenes.")],
     out: OutFile,
     states: KnownStates = None,
+    start: Annotated[
+        Path | None,
+        Option("--from", help="An older translator of this cell, to add an object or a light to."),
+    ] = None,
     scenes: Annotated[
         Path | None, Option(help="A folder of UVL scenes, in place of a rig.")
     ] = None,
@@ -51,6 +55,7 @@ def fit(
         inputs[-1],
         out,
         states=states or (False if no_log else None),
+        start=start,
         method=name if name == "self-pairing" else unpaired,
         scenes=scenes,
         steps=steps,
@@ -59,4 +64,6 @@ def fit(
     )
     for entry in translator.record.get("set_aside", []):
         print(f"Set aside {entry['photo']}: {entry['reason']}.")
+    for known, share in translator.record.get("inherited", {}).items():
+        print(f"Knew {known} already, and found it in {share:.0%} of the photos.")
     print(f"Wrote {out} in {translator.record['seconds']:.0f} s. See {out}.preview.png.")

@@ -10,6 +10,8 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.fitting.cameras import Shots, joined, open_sources
+from sim2real_env.fitting.head_start import TEXTURE_STEPS, HeadStart
+from sim2real_env.fitting.inheriting import InheritingFit
 from sim2real_env.fitting.judging import judge_fit
 from sim2real_env.fitting.pairing import SelfPairing, recentred
 from sim2real_env.fitting.shapes import with_object_surfaces
@@ -22,7 +24,7 @@ from sim2real_env.rig.camera import resize
 from sim2real_env.rig.table import known_states
 from sim2real_env.stored import fingerprint
 from sim2real_env.training import Run
-from sim2real_env.translate import TextureTranslator, Translator
+from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
 from sim2real_env.translate.scenery import backdrop_for
@@ -30,6 +32,7 @@ from sim2real_env.translate.settings import Unpaired
 
 STEPS = 2000
 MIN_UNLABELLED_PHOTOS = 10
+_MIN_PHOTOS_OF_KNOWN = 5
 _MAX_PIXELS = 640 * 360
 _MAX_PIXELS_IN_ALL = 80_000_000  # more photos than fit in this are thinned, to bound memory
 
@@ -40,6 +43,7 @@ def fit(
     out: PathLike | None = None,
     *,
     states: PathLike | Literal[False] | None = None,
+    start: Translator | PathLike | None = None,
     method: str | Unpaired = "self-pairing",
     scenes: PathLike | None = None,
     steps: int | None = None,
@@ -51,6 +55,8 @@ def fit(
     Whatever the table `states`, or else the joint log beside the photos, does not give is found by
     self-pairing. With a folder of `scenes` in place of a rig, only an unpaired method can work, and
     "triton-paper" is the default. After a kill, the same call carries on.
+
+    With an older translator to `start` from, only new objects and the light are learned.
     """
     started = time.monotonic()
     if (rig is None) == (scenes is None):
@@ -63,8 +69,11 @@ def fit(
     if cell is not None and method == "self-pairing":
         sources = (each for _, each in open_sources(cell, Path(photos)))
         table = known_states(states, cell, photos, *sources)
-        translator, run = _fit_textures(cell, Path(photos), table, steps, path, seed)
+        head = None if start is None else HeadStart(load_translator(start), cell)
+        translator, run = _fit_textures(cell, Path(photos), table, head, steps, path, seed)
     else:
+        if start is not None:
+            raise Sim2RealError("An unpaired method cannot start from an older translator.")
         if states:
             raise Sim2RealError("An unpaired method takes no states. Leave the table out.")
         if cell is not None and len(cell.cameras) > 1:
@@ -85,11 +94,13 @@ def _fit_textures(
     rig: Rig,
     source: Path,
     table: StateTable | None,
+    head: HeadStart | None,
     steps: int | None,
     path: Path | None,
     seed: int,
 ) -> tuple[TextureTranslator, Run]:
     """States and the lamp are found through the first camera that took photos."""
+    rig = rig if head is None else head.rig
     main, sources = rig.camera, open_sources(rig, source)
     size = main.size_of_at_most(_MAX_PIXELS)
     most = _MAX_PIXELS_IN_ALL // (size[0] * size[1] * len(sources))
@@ -101,19 +112,23 @@ def _fit_textures(
         else table.states[table.rows_for(names)]
     )
     unknowns = unknowns_of(rig, table)
-    if unknowns and len(names) < MIN_UNLABELLED_PHOTOS:
+    if head is not None and lead.camera is not main:
+        raise Sim2RealError("Starting from a translator needs photos from the rig's first camera.")
+    fewest = MIN_UNLABELLED_PHOTOS if head is None or head.new else _MIN_PHOTOS_OF_KNOWN
+    if unknowns and len(names) < fewest:
         raise Sim2RealError(
-            f"Without a full state table, fitting needs at least {MIN_UNLABELLED_PHOTOS} photos; "
+            f"Without a full state table, fitting needs at least {fewest} photos; "
             f"{source} has {len(names)}."
         )
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
-    run = Run(
-        path, [rig_to_tree(unhinted), photos, vars(states), steps, *map(_inputs, others)], seed
-    )
-    pairer = SelfPairing(
-        run, rig, photos, states, unknowns, effort=min((steps or STEPS) / STEPS, 2)
-    )
-    pairing = pairer.pair() if unknowns or rig.objects else None
+    inputs = [rig_to_tree(unhinted), photos, vars(states), steps, *map(_inputs, others)]
+    run = Run(path, inputs if head is None else [inputs, head.old.appearance.textures], seed)
+    effort = min((steps or STEPS) / STEPS, 2)
+    pairer = SelfPairing(run, rig, photos, states, unknowns, effort)
+    if head is None:
+        pairing = pairer.pair() if unknowns or rig.objects else None
+    else:
+        pairing = head.pair(run, photos, states, unknowns, effort)
     reasons = [""] * len(names)
     if pairing is not None:
         rig, states = with_object_surfaces(rig, pairing.surfaces), pairing.states
@@ -128,14 +143,20 @@ def _fit_textures(
         rig, lead, states[used], others, None if unknowns else table
     )
     lamp = find_lamp(rig, lead.photos, states[used])
-    job = PairedFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
+    sought, most_steps = np.full(len(rig.objects), "objects" in unknowns), STEPS
+    if head is None:
+        job = PairedFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
+    else:
+        job = InheritingFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
+        job.inherit(head.old, head.parts)
+        sought[head.kept], most_steps = False, TEXTURE_STEPS  # a known object may be left out
     curves = run.train(
-        f"fitting ({fingerprint(vars(states))[:4]})", job, steps or min(STEPS, job.enough_steps)
+        f"fitting ({fingerprint(vars(states))[:4]})",
+        job,
+        steps or min(most_steps, job.enough_steps),
     )
     appearance = job.appearance()
-    lights = judge_fit(
-        run, TextureTranslator(rig, appearance, {}), photos, states, "objects" in unknowns
-    )
+    lights = judge_fit(run, TextureTranslator(rig, appearance, {}), photos, states, sought)
     thumbnail = rig.camera.size_of_at_most(128 * 96)
     record = {
         "photos": names,
@@ -153,7 +174,12 @@ def _fit_textures(
         appearance = replace(appearance, backdrop=backdrop_for(rig, job.views, main.resized(size)))
         return TextureTranslator(rig.with_camera(main), appearance, record), run
     translator = TextureTranslator(rig, appearance, record)
-    if unknowns and pairing is not None:
+    if head is not None and pairing is not None:
+        record["initialisers"] = head.last_initialisers(run, translator, pairing, effort)
+        record["inherited"] = {
+            rig.objects[k].name: float(states.present[:, k].mean()) for k in head.kept
+        }
+    elif unknowns and pairing is not None:
         record["initialisers"] = pairer.last_initialisers(translator, pairing)
     return translator, run
 

@@ -49,11 +49,11 @@ def fit_of(objective: PhotometricObjective, comparison: Comparison) -> tuple[flo
 
 
 def judge_fit(
-    run: Run, translator: TextureTranslator, photos: np.ndarray, states: States, sought: bool
+    run: Run, translator: TextureTranslator, photos: np.ndarray, states: States, sought: np.ndarray
 ) -> np.ndarray:
     """Each photo's (N, L) light. It raises an error, with a picture, if a part stays unexplained.
 
-    Unless the objects' poses were `sought`, an object may be absent.
+    An object may be absent unless (K,) `sought` is true for it.
     """
     rig, verifier = translator.rig, Verifier(translator.rig, translator.appearance)
     objective, lights, explained, shown = verifier.objective, [], [], []

@@ -138,7 +138,7 @@ class _Level:
 
 
 def table_pose(rig: Rig, old: View, picture: np.ndarray, points: np.ndarray) -> TablePose:
-    """From where `picture` was taken. The spread is the worst across the view of (P, 3) `points`."""
+    """From where `picture` was taken. The spread is the worst of (P, 3) `points`, sideways."""
     widths = sorted({min(width, picture.shape[1]) for width in _WIDTHS_PX})
     levels = list(map(partial(_Level, rig, old, picture), widths))
     cameras = [old.camera, *levels[0].starts()]
