@@ -6,8 +6,17 @@ import numpy as np
 from sim2real_env.perception.photometric import blurred
 from sim2real_env.realigning.table_pose import contrast, local_correlation
 from sim2real_env.rig import Camera, Rig
-from sim2real_env.translate.backdrop import LOG_OUTLIER, exposure, fill_unseen, median_backdrop
+from sim2real_env.translate.backdrop import (
+    LOG_OUTLIER,
+    exposure,
+    fill_unseen,
+    grown,
+    median_backdrop,
+)
 from sim2real_env.translate.scenery import View, on_table, reproject
+
+_PARALLAX = 1 / 40  # of the picture's width: how far a thing of unknown depth may have shifted
+_NOISE = 8  # grey levels
 
 
 def usual_picture(photos: np.ndarray, covered: np.ndarray | None = None) -> np.ndarray:
@@ -51,5 +60,9 @@ def moved_backdrop(rig: Rig, old: View, photos: np.ndarray, covered: np.ndarray)
     filled = np.where(unseen[..., None], seen, known).clip(0)
     shifted = local_correlation(contrast(filled), contrast(seen.clip(0))) < 0.5
     from_photos = (~table | (shifted & ~_workspace(rig, camera))) & ~hidden
+    # A shift brings only colours that were nearby. Anything else is new, such as an unlogged arm.
+    nearby = np.ones((2 * round(_PARALLAX * camera.size[0]) + 1,) * 2, np.uint8)
+    beyond = np.maximum(seen - cv2.dilate(filled, nearby), cv2.erode(filled, nearby) - seen)
+    from_photos &= ~grown(blurred(beyond.max(-1), 1.0) > _NOISE)
     share = np.maximum(blurred(from_photos * 1.0, 1.0), unseen)[..., None]
     return fill_unseen(share * seen + (1 - share) * known, unseen & hidden)

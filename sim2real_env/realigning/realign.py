@@ -36,7 +36,7 @@ class Limits:
     spread_m: float = 0.001  # the most uncertainty that the pose may leave in the workspace
     agreeing: float = 0.8  # the share of the photos that must show the new view
     verified: float = 0.6  # the share of the estimates that must pass render-and-compare
-    untuned: float = 0.9  # with a smaller share, the networks are tuned to the new view
+    untuned: float = 0.8  # with a smaller share, the networks are tuned to the new view
 
 
 LIMITS = Limits()
