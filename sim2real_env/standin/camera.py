@@ -89,13 +89,17 @@ class StandInCamera:
             self._mi.render(self._scene, sensor=self._film, spp=self._samples, seed=seed)
         )
         light = cv2.remap(light, self._lens[..., 0], self._lens[..., 1], cv2.INTER_LINEAR)
-        light *= self._vignette * self._rng.normal(1, 0.03)
+        light *= self._vignette * self.exposure(light) * self._rng.normal(1, 0.03)
         toned = (1.35 * light / (1 + 0.55 * light)).clip(0, 1) ** (1 / 2.2)
         noisy = (255 * toned + self._rng.normal(0, 1.5, toned.shape)).round().clip(0, 255)
         jpeg = cv2.imencode(
             ".jpg", noisy.astype(np.uint8)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 92]
         )
         return np.ascontiguousarray(cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR_RGB))
+
+    def exposure(self, light: np.ndarray) -> float | np.ndarray:
+        """The gain, or one a channel, that the camera gives the (H, W, 3) light that reaches it."""
+        return 1.0
 
     def _sensor(self, camera: Camera) -> dict[str, Any]:
         """A centred pinhole just wide enough, and the map that bends its picture into the rig's."""
