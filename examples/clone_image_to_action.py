@@ -1,6 +1,9 @@
 """Clone a stable-baselines3 policy, from image to action, on the expert's translated episodes.
 
 With --standin, it is then tested on path-traced photos, which it has never seen.
+
+The light is kept as it was in the photos, because this small network subtracts one usual image. A
+larger one should be trained under the default, `light="varied"`.
 """
 
 import argparse
@@ -43,7 +46,7 @@ class Keypoints(BaseFeaturesExtractor):
 
 
 def clone(pairs: int, steps: int) -> PPO:
-    dataset = sim2real_env.ExpertDataset("TritonXArmReach-v0", pairs)
+    dataset = sim2real_env.ExpertDataset("TritonXArmReach-v0", pairs, light="usual")
     settings = {
         "features_extractor_class": Keypoints,
         "net_arch": [128, 128],
@@ -104,7 +107,7 @@ def main() -> None:
     agent = clone(options.pairs, options.steps)
     if options.out:
         agent.save(options.out)
-    cameras = {"translator": gymnasium.make("TritonXArmReach-v0")}
+    cameras = {"translator": gymnasium.make("TritonXArmReach-v0", light="usual")}
     if options.standin:
         camera = sim2real_env.StandInCamera(
             sim2real_env.shipped("assets/reach/rig.yaml"), (128, 128)

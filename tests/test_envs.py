@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -222,3 +223,33 @@ def test_the_sb3_vector_environment_answers_for_single_environments():
     assert (observation["target"].argmax(), observation["image"].shape) == (4, (48, 48, 3))
     observations, _, dones, _ = envs.step(np.zeros((2, 3)))
     assert (observations["target"][0].argmax(), dones.tolist()) == (4, [False, True])
+
+
+@pytest.mark.parametrize("name", TRANSLATED)
+def test_each_episode_has_its_own_light_which_shifts_no_layout_and_replays(name):
+    varied, usual = (gymnasium.make(name, image_size=32, light=n) for n in ("varied", "usual"))
+
+    def start(env, **given):
+        return env.reset(**given)[0]["image"], env.unwrapped.current_state()
+
+    (image, first), (plain, same) = start(varied, seed=3), start(usual, seed=3)
+    assert first.lights.any()
+    assert not same.lights.any()
+    assert (image != plain).mean() > 0.3
+    saved = pickle.loads(pickle.dumps(varied.unwrapped.get_state()))
+    varied.step(varied.unwrapped.expert_action())
+    np.testing.assert_array_equal(varied.unwrapped.current_state().lights, first.lights)
+    (later, second), (_, same) = start(varied), start(usual)
+    assert (second.lights != first.lights).all()
+    np.testing.assert_array_equal(second.object_poses, same.object_poses)
+    np.testing.assert_array_equal(second.joints, same.joints)
+    np.testing.assert_array_equal(varied.unwrapped.set_state(saved)["image"], image)
+    np.testing.assert_array_equal(start(pickle.loads(pickle.dumps(varied)))[0], later)
+    np.testing.assert_array_equal(
+        start(usual, seed=3, options={"light": first.lights[0]})[0], image
+    )
+    dimmed = start(varied, seed=3, options={"light": {"light_red": np.log(0.5)}})[0]
+    np.testing.assert_allclose(dimmed, plain * [0.5, 1, 1], atol=1)
+    for bad in ("evening", {"lamp": 1}, [0.1], None, {"light_red": np.nan}):
+        with pytest.raises(Sim2RealError, match="option light"):
+            varied.reset(options={"light": bad})

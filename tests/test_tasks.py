@@ -148,7 +148,7 @@ def test_the_expert_and_the_cloned_policy_succeed_in_every_mode(
     for seed in range(4):
         assert rollout(env, seed, expert(env))[-1][4]["is_success"]
         assert env.expert_action() in env.action_space
-    env = cell(task, action_mode=mode, image_size=(320, 240))
+    env = cell(task, action_mode=mode, image_size=(320, 240), light="usual")
     policy, memory = load_policy(reacher if task == "reach" else imitator, action_mode=mode), [None]
 
     def act(observation):

@@ -37,6 +37,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         action_mode: str | None = None,
         control_hz: float | None = None,
         camera: str | None = None,
+        light: Any = "varied",
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise Sim2RealError(f"render_mode is 'rgb_array' or 'human', not {render_mode!r}.")
@@ -47,7 +48,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.task = kind(self.rig)
         if tolerance is not None:
             self.tolerance = tolerance
-        self.episode = Episode(self.task, action_mode, control_hz, reward)
+        self.episode = Episode(self.task, action_mode, control_hz, reward, light)
         self.metadata = self.metadata | {"render_fps": self.episode.control_hz}
         image, self._view, self._full_view = self._cameras()
         self.observation_space = self.task.full_observation_space(image=image)
@@ -71,7 +72,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        """`options` are the task's own, `joints`, and `objects` or `demonstrator`."""
+        """`options` are the task's own, `joints`, `light`, and `objects` or `demonstrator`."""
         info = self.begin(seed, options)
         return self._observe(), info
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from sim2real_env.control import as_rate
-from sim2real_env.envs.layouts import given_joints, given_objects
+from sim2real_env.envs.layouts import given_joints, given_light, given_objects
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import States
+from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.sampling import alike_by_y
 from sim2real_env.sim.world import Contact, Snapshot, World
 from sim2real_env.tasks.task import Goal, Moment, Task
@@ -44,11 +45,12 @@ class EnvState:
 
 class Episode:
     def __init__(
-        self, task: Task, action_mode: str | None, control_hz: float | None, reward: str
+        self, task: Task, action_mode: str | None, control_hz: float | None, reward: str, light: Any
     ) -> None:
         if reward not in ("dense", "sparse"):
             raise Sim2RealError(f"reward is 'dense' or 'sparse', not {reward!r}.")
         self.task, self.rig, self._dense = task, task.rig, reward == "dense"
+        self._light = given_light(light)
         self.mode = task.action_mode(action_mode)
         self.control_hz = as_rate(task.control_hz if control_hz is None else control_hz)
         self._demonstrated = task.unknown == "joints"
@@ -125,12 +127,18 @@ class Episode:
     ) -> tuple[States, States]:
         """The world's first state, and the camera's."""
         rig, task = self.rig, self.task
-        task.check_options(options, ("joints", "demonstrator" if self._demonstrated else "objects"))
+        shown = "demonstrator" if self._demonstrated else "objects"
+        task.check_options(options, ("joints", shown, "light"))
         drawn = task.reset(rng)
         if not (isinstance(drawn, States) and len(drawn) == 1):
             raise Sim2RealError(f"A task's reset gives one state, from rig.states, not {drawn!r}.")
         scene = drawn.copy()
         start = rig.states() if self._demonstrated else scene
+        # A stream of its own, drawn from at every reset, so that no option shifts any other draw.
+        light_rng = rng.spawn(1)[0]
+        if "light" in options or not scene.lights.any():  # a task may light its own scene
+            light = given_light(options["light"]) if "light" in options else self._light
+            scene.lights[:] = sample_lights(1, light_rng) if light is None else light
         if "objects" in options:
             scene.object_poses[0] = given_objects(rig, options["objects"])
         scene.object_poses[0] = scene.object_poses[0, alike_by_y(rig, scene.positions[..., 1])[0]]

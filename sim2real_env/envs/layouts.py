@@ -1,4 +1,4 @@
-"""The reset options that say where things start."""
+"""The reset options that say where things start, and under what light."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig
+from sim2real_env.rig.light import LIGHT_COLUMNS, usual_lights
 from sim2real_env.rig.states import upright_poses
 from sim2real_env.tasks.task import object_index
 
@@ -37,6 +38,20 @@ def given_objects(rig: Rig, given: Any) -> np.ndarray:
         k = object_index(rig, name)
         poses[k] = _pose(pose, rig.objects[k].name)
     return poses
+
+
+def given_light(given: Any) -> np.ndarray | None:
+    """(L,) from "usual", from numbers by name or from all of them. None is for "varied"."""
+    if isinstance(given, str) and given in ("varied", "usual"):
+        return usual_lights(1)[0] if given == "usual" else None
+    named = isinstance(given, Mapping) and set(given) <= set(LIGHT_COLUMNS)
+    light = _numbers([given.get(name, 0) for name in LIGHT_COLUMNS] if named else given)
+    if light.shape != (len(LIGHT_COLUMNS),) or not (np.abs(light) <= 2 * np.pi).all():
+        raise Sim2RealError(
+            f"The option light is 'varied', 'usual', or numbers within ±2π for "
+            f"{', '.join(LIGHT_COLUMNS)}, in that order or some by name, not {given!r}."
+        )
+    return light
 
 
 def _pose(given: Any, name: str) -> np.ndarray:
