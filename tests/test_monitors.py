@@ -17,6 +17,8 @@ HERE, THERE, YONDER = [0.4, -0.15, 0], [0.55, 0.15, 0], [0.6, -0.1, 0]
 class Scripted:
     """An estimator that reports whatever it is told to."""
 
+    verifier = None
+
     def __init__(self, rig, backdrop, unknown="objects"):
         self.rig, self.backdrop, self.unknown = rig, backdrop, unknown
         self.camera = rig.camera.resized(backdrop.shape[1::-1])
@@ -28,7 +30,7 @@ class Scripted:
             planar[0, k] = place
         self.state = self.rig.states(objects=planar)
 
-    def estimate(self, image):
+    def estimate(self, image, joints=None):
         return Estimate(self.state, np.ones(5 if self.unknown == "objects" else 1))
 
 

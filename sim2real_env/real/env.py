@@ -32,6 +32,7 @@ from sim2real_env.tasks import task_class
 from sim2real_env.tasks.task import Goal, Moment, Task
 
 _LOST_AFTER_S = 3.0
+_HALF_RED = np.array([127, 0, 0], np.uint8)
 _LOOK_EVERY_S = 1 / CONTROL_HZ  # at slower control rates too, or the monitors see gaps
 
 
@@ -83,6 +84,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
                 Guard(self.rig, self.task.envelope(), arm, self._monitor.all)
             )
             self._open = stack.pop_all()
+        self._arm_is_real = arm is not None
         self._frame: Frame | None = None
         self._now: Moment | None = None
         self._goal: Goal | None = None
@@ -106,6 +108,8 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             self._guard.hold()
             self.task.check_options(options or {})
             self._options, self._goal, self._held = dict(options or {}), None, None
+            if self._monitor.tracker:
+                self._monitor.tracker.restart()
             for _ in range(AGREEING_FRAMES - 1):
                 self._look(self._acted)
             return self._observe()
@@ -120,7 +124,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             goal = self.action_mode.joint_goals(now.joints, now.tool_pose, action)
             self._held = self._objection()
             if self._held is None and not np.array_equal(action, self.action_mode.hold(now.joints)):
-                self._held = self._guard.move(goal, now.object_poses)
+                self._held = self._guard.move(goal, now.object_poses, 1, self._monitor.obstacles)
             else:
                 self._guard.hold()
             assert self._frame is not None
@@ -136,10 +140,16 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         return self.action_mode.action_towards(self.task.expert(now), now.joints, now.tool_pose)
 
     def render(self) -> Any:
-        """The newest frame, with the outline of what is believed and of the arm that follows."""
+        """The newest frame, with the outline of what is believed and of the arm that follows.
+
+        Obstacles are tinted red.
+        """
         labels = self._renderer.labels(self.now.scene)[0]
         assert self._frame is not None
         picture = outline(resize(self._frame.image, self._renderer.size), labels)
+        if self._monitor.tracker:
+            stray = resize(255 * self._monitor.tracker.pixels.astype(np.uint8), self._renderer.size)
+            picture[stray > 127] = picture[stray > 127] // 2 + _HALF_RED
         names = ", ".join(self.rig.objects[k].name for k in self._monitor.belief.needed)
         doing = f"{self.policy.task} {names}".strip()
         caption(picture, f"holding: {self._held}".replace("×", "x") if self._held else doing)
@@ -160,6 +170,14 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         unsettled = "the goal rests on something unseen" if self._goal is None else None
         return self._guard.objection(self.now.joints) or unsettled
 
+    def _joints_in_view(self) -> np.ndarray | None:
+        """The camera does not show a simulated arm. It shows the real one, which may be parked."""
+        if self.task.unknown == "joints":
+            return None
+        if self._arm_is_real:
+            return self._guard.joints()
+        return self.rig.home if self.rig.parked else None
+
     def _look(self, due: float) -> Frame:
         """Show the monitors the first new frame after the time `due`, and return the newest."""
         time.sleep(max(0, due - time.monotonic()))
@@ -167,7 +185,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         frame = self._feed.newer_than(after, MAX_AGE_S - _LOOK_EVERY_S)
         if frame is not None:
             self._frame = frame
-            self._monitor.see(frame)
+            self._monitor.see(frame, self._joints_in_view())
         assert self._frame is not None
         if time.monotonic() - self._frame.arrived > _LOST_AFTER_S and frame is None:
             raise CameraLost(f"Lost {self._feed.name}: no frame for {_LOST_AFTER_S:.0f} s.")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sim2real_env.real.clearance import ITSELF, Clearance
+from sim2real_env.real.clearance import ITSELF, OBSTACLE, Clearance
 from sim2real_env.rig import Rig
 from sim2real_env.rig.envelope import Envelope
 
@@ -119,7 +119,8 @@ class Limits:
             return None
         for name, gaps in motion.gaps.items():
             if name != ITSELF and (gaps[0] < GAP_M).any():
-                return f"the arm is too close to {name} to go anywhere but up, so jog it clear"
+                remedy = "take that away" if name == OBSTACLE else "jog it clear"
+                return f"the arm is too close to {name} to go anywhere but up, so {remedy}"
         return None
 
 

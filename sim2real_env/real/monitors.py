@@ -11,6 +11,7 @@ from sim2real_env.perception.estimator import Estimate, Estimator
 from sim2real_env.perception.landmarks import Landmarks
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.real.feed import MAX_AGE_S, Frame, picture_fault
+from sim2real_env.real.obstacles import ObstacleTracker
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size
@@ -85,19 +86,11 @@ class BeliefMonitor:
         for recent in self._recent:
             recent.clear()
 
-    def see(self, image: np.ndarray) -> None:
-        """`image` has the estimator's size."""
-        estimate = self._estimator.estimate(image)
-        if self._of_objects:
-            self._see_objects(estimate)
-            return
-        joints = estimate.state.joints[0]
-        self._sure[0] = (estimate.confidence >= CONFIDENT).all() and np.isfinite(joints).all()
-        if self._sure[0]:
-            self._recent[0].append(joints)
-            self._state.joints[0] = _median(np.array(self._recent[0]))
-        else:
-            self._recent[0].clear()
+    def see(self, image: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
+        """`image` has the estimator's size, and shows the arm at (J,) `joints`, if given."""
+        estimate = self._estimator.estimate(image, joints)
+        (self._see_objects if self._of_objects else self._see_demonstrator)(estimate)
+        return estimate
 
     def objection(self, joints: np.ndarray) -> str | None:
         if not self._of_objects:
@@ -110,6 +103,15 @@ class BeliefMonitor:
         if unclear:
             return f"{self._rig.objects[unclear[0]].name} is absent, or not seen clearly"
         return None
+
+    def _see_demonstrator(self, estimate: Estimate) -> None:
+        joints = estimate.state.joints[0]
+        self._sure[0] = (estimate.confidence >= CONFIDENT).all() and np.isfinite(joints).all()
+        if self._sure[0]:
+            self._recent[0].append(joints)
+            self._state.joints[0] = _median(np.array(self._recent[0]))
+        else:
+            self._recent[0].clear()
 
     def _see_objects(self, estimate: Estimate) -> None:
         found = estimate.state.object_poses[0].copy()
@@ -149,24 +151,36 @@ class BeliefMonitor:
 
 
 class CameraMonitors:
-    """The three monitors of one camera. Show it every frame, and give the guard `all`."""
+    """The three monitors of one camera. Show it every frame, and give the guard `all` and
+    `obstacles`. A camera that watches a demonstrator says nothing of the arm's own surroundings."""
 
     def __init__(self, estimator: Estimator, rig: Rig) -> None:
         self._camera, self._size = rig.camera, estimator.camera.size
         self._picture, self._view = PictureMonitor(rig.camera.size), MovedCameraMonitor(estimator)
         self.belief = BeliefMonitor(estimator, rig)
         self.all = (self._picture, self._view, self.belief)
+        verifier = estimator.verifier if estimator.unknown == "objects" else None
+        self.tracker = verifier and ObstacleTracker(verifier.objective)
         self._arrived = -np.inf
 
-    def see(self, frame: Frame) -> None:
-        """A blackout of any kind, or a gap between frames, empties the belief."""
+    @property
+    def obstacles(self) -> list[np.ndarray]:
+        return self.tracker.obstacles if self.tracker else []
+
+    def see(self, frame: Frame, joints: np.ndarray | None = None) -> None:
+        """`joints` are those of the arm in the picture, without which it would be an obstacle.
+
+        A blackout of any kind, or a gap between frames, empties the belief.
+        """
         gap_s, self._arrived = frame.arrived - self._arrived, frame.arrived
         if gap_s > MAX_AGE_S:
             self.belief.forget()
         if self._picture.see(frame):
             image = np.ascontiguousarray(self._camera.prepare(frame.image, self._size))
             if self._view.see(image):
-                self.belief.see(image)
+                estimate = self.belief.see(image, joints)
+                if self.tracker and joints is not None:
+                    self.tracker.see(estimate, self.belief.state)
                 return
         self.belief.forget()
 
