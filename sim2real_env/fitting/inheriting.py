@@ -92,7 +92,10 @@ class InheritingFit(PairedFit):
         textures = appearance.textures.copy()
         for index, old in self._textures.items():
             points, _, seen = self._atlas(index, size)
-            new = 255 * self.model.textures[self.model.materials[index]](points).cpu().numpy()
-            old = cv2.resize(old, (size, size), interpolation=cv2.INTER_AREA)
-            textures[index] = (old + seen[..., None] * (new - old)).round()
+            shown, texture = seen > 0, self.model.textures[self.model.materials[index]]
+            textures[index] = cv2.resize(old, (size, size), interpolation=cv2.INTER_AREA)
+            if shown.any():
+                before = textures[index, shown]
+                after = 255 * texture(points[torch.from_numpy(shown)]).cpu().numpy()
+                textures[index, shown] = (before + seen[shown, None] * (after - before)).round()
         return replace(appearance, textures=textures)

@@ -20,6 +20,7 @@ from sim2real_env.translate.scenery import View, on_table
 _WIDTHS_PX = (80, 160, 320, 640)  # the pyramid, as far as the backdrop's own width
 _ROLLS_RAD = np.radians(np.arange(-12, 13, 3))
 _STARTS, _STEPS = 4, 12
+_DAMPING, _SETTLED_PX = 100.0, 0.02
 _FAINT = 0.012  # a log contrast below which detail is mostly noise
 _MATCHING = 0.5  # the local correlation from which a pixel counts as found again
 _TILES = 10  # across the picture; errors within one are taken to go together
@@ -44,7 +45,7 @@ def local_correlation(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _stepped(camera: Camera, twist: np.ndarray) -> Camera:
-    """Turned about its own centre by three radians and shifted by three metres, in base axes."""
+    """After a (6,) twist in base axes: a rotation vector about its own centre, then metres."""
     pose = camera.camera_to_base.copy()
     pose[:3, :3] = Rotation.from_rotvec(twist[:3]).as_matrix() @ pose[:3, :3]
     pose[:3, 3] += twist[3:]
@@ -114,11 +115,13 @@ class _Level:
     def refined(self, camera: Camera) -> Camera:
         """Reweighted Gauss-Newton, so that what stands in the way counts for little."""
 
-        def linearise(now: Camera, _: int) -> NormalEquations:
+        def linearise(now: Camera, _: int) -> NormalEquations | None:
             old, new, residuals, weights, _shared = self._terms(now)
-            return NormalEquations.of((old + new).T / 2, residuals, weights)
+            equations = NormalEquations.of((old + new).T / 2, residuals, weights)
+            step_px = np.abs(equations.step(_DAMPING)).max() * self._camera.focal_px
+            return equations if step_px > _SETTLED_PX else None
 
-        return gauss_newton(camera, linearise, _stepped, _STEPS, damping=100, max_step=0.02)
+        return gauss_newton(camera, linearise, _stepped, _STEPS, _DAMPING, max_step=0.02)
 
     def covariance(self, camera: Camera) -> np.ndarray | None:
         """Of the twist, by a sandwich estimate over tiles; None if some motion does not show.
