@@ -179,8 +179,9 @@ def test_a_fit_from_an_older_one_keeps_its_objects(translator, tmp_path):
         )
         ** 2
     ).mean() < 3e-4
-    guess = initialiser_of(new, new.rig, "objects").guess(photos[0]).state
-    assert np.abs(guess.positions[0, :2] - states.positions[0, [4, 0]]).max() < 0.01
+    guess = initialiser_of(new, new.rig, "objects").guess(photos[0])
+    assert (guess.confidence > 0.5).tolist() == [True, True, False]
+    assert np.abs(guess.state.positions[0, :2] - states.positions[0, [4, 0]]).max() < 0.01
 
 
 def test_a_fit_from_another_view_points_to_realign(translator, tmp_path):
