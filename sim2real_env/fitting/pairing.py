@@ -18,7 +18,12 @@ from sim2real_env.perception.frame_sources import FrameSource, Painted, Translat
 from sim2real_env.perception.initialiser import packed, train_initialiser
 from sim2real_env.perception.photometric import Comparison, PhotometricObjective
 from sim2real_env.perception.refine_joints import refine_joints, scan_joints
-from sim2real_env.perception.refine_objects import merge_guesses, refine_objects, scan_yaws
+from sim2real_env.perception.refine_objects import (
+    masks_of,
+    merge_guesses,
+    refine_objects,
+    scan_yaws,
+)
 from sim2real_env.render import Lamp, Renderer
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import resize
@@ -27,12 +32,13 @@ from sim2real_env.rig.surface import Surface
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, weights_of
 from sim2real_env.translate import TextureTranslator
-from sim2real_env.translate.backdrop import grown, median_backdrop, spread
+from sim2real_env.translate.backdrop import grown, median_backdrop, spread, without_ghosts
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
 
 _ROUND_TEXTURE_SIZE = 128
 _SHAPE_PHOTOS = 120
+_WORTH_RESHAPING = 0.08  # of an object's cost
 
 
 @dataclass(frozen=True)
@@ -191,7 +197,7 @@ class SelfPairing:
         if "joints" in self._unknowns:
             labels *= rig.part_bodies[labels.astype(int) - 1] < 2
         backdrop = median_backdrop(photos[some], np.stack([grown(each > 0) for each in labels]))
-        source = Painted(rig, backdrop, random=True, varied=False)
+        source = Painted(rig, without_ghosts(backdrop, photos[some]), random=True, varied=False)
         initialisers = self._initialisers("first", rig, source, None, pairing)
         if "joints" in initialisers:
             pairing.states.joints[:] = [_guess(initialisers["joints"], p).joints[0] for p in photos]
@@ -201,14 +207,17 @@ class SelfPairing:
         pairing.initialisers = {unknown: weights_of(each) for unknown, each in initialisers.items()}
         return pairing
 
-    def _objective(self, name: str, plan: Round, pairing: Pairing) -> PhotometricObjective:
+    def _objective(self, name: str | None, plan: Round, pairing: Pairing) -> PhotometricObjective:
+        """With an appearance fitted to the pairing. Without a `name`, no checkpoint is kept."""
         rig = with_object_surfaces(self._rig, pairing.surfaces)
         best = self._best(pairing, max(1, round(plan.keep * len(self._photos))))
         photos, states = self._photos[best], pairing.states[best]
         if plan.new_lamp or pairing.lamp is None:
             pairing.lamp = find_lamp(rig, photos, states)
         job = PairedFit(rig, photos, states, pairing.lamp, self._run.seed)
-        self._run.train(f"{name}, textures", job, self._steps(plan.fit_steps))
+        (self._run if name else Run()).train(
+            f"{name or 'a trial'}, textures", job, self._steps(plan.fit_steps)
+        )
         return PhotometricObjective(rig, job.appearance(_ROUND_TEXTURE_SIZE))
 
     def _best(self, pairing: Pairing, count: int) -> np.ndarray:
@@ -283,19 +292,58 @@ class SelfPairing:
         assets: list[list[int]],
         symmetric: bool,
     ) -> None:
+        """Outlines mislead where a thing is like the backdrop, so a shape must also fit better."""
         rows, posed = spread(len(self._photos), _SHAPE_PHOTOS), "objects" not in self._unknowns
         found = outlines_of(objective, self._photos[rows], pairing.states[rows])
+        trial = replace(
+            pairing,
+            states=pairing.states.copy(),
+            surfaces=list(pairing.surfaces),
+            carved=pairing.carved.copy(),
+        )
+        changed, poses = [], trial.states.object_poses
         for alike, outlines in zip(self._rig.assets, found, strict=True):
             if alike not in assets or outlines is None or not shows_shape(outlines):
                 continue
             shape = learn_shape(self._rig.objects[alike[0]], outlines, posed, symmetric)
-            if shape.carved or pairing.carved[alike[0]] or shape.is_resized:
+            if shape.carved or shape.is_resized:
                 photo, k = outlines.sightings.T
-                poses = pairing.states.object_poses
                 poses[rows[photo], k] = poses[rows[photo], k] @ shape.motions
-                pairing.carved[alike] = shape.carved
+                trial.carved[alike] = shape.carved
                 for k in alike:
-                    pairing.surfaces[k] = shape.surface
+                    trial.surfaces[k] = shape.surface
+                changed.append(alike)
+        if not changed:
+            return
+        gains = self._gains(pairing, trial)
+        for alike in changed:
+            if np.nanmedian(gains[:, alike]) > (
+                0 if pairing.carved[alike[0]] else _WORTH_RESHAPING
+            ):
+                pairing.states.object_poses[:, alike], pairing.carved[alike] = (
+                    poses[:, alike],
+                    trial.carved[alike],
+                )
+                for k in alike:
+                    pairing.surfaces[k] = trial.surfaces[k]
+
+    def _gains(self, old: Pairing, new: Pairing) -> np.ndarray:
+        """(N, K) in some photos: the share of each object's cost that `new` saves, painted anew."""
+        objectives = [self._objective(None, Round(120), each) for each in (old, new)]
+        gains = []
+        for row in spread(len(self._photos), 30):
+            target = objectives[0].target(self._photos[row])
+            both = [
+                self._improved(
+                    objective, objective.compare(target, each.states[row]), {}, scan=False
+                )
+                for objective, each in zip(objectives, (old, new), strict=True)
+            ]
+            masks = np.any([masks_of(self._rig, each.drawing.owners) for each in both], axis=0)
+            before, after = ((masks * each.costs).sum((1, 2)) for each in both)
+            gains.append(1 - after / np.where(before > 0, before, np.nan))
+        print("GAINS", np.nanmedian(gains, 0), flush=True)
+        return np.array(gains)
 
     def _identified(self, pairing: Pairing) -> Pairing:
         """Now that shapes are known, give each group of sightings to the right object."""

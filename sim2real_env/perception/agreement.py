@@ -12,7 +12,9 @@ from sim2real_env.perception.photometric import (
     pixel_costs,
     squares,
 )
-from sim2real_env.perception.relighting import relit
+from sim2real_env.perception.relighting import grey, relit
+
+_FAINTEST_SHADOW = 0.15  # as a sum of squared shares of the light
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Agreement:
     support: np.ndarray  # -1 to 1: how much better than bare backdrop it explains them
     correlation: np.ndarray  # of fine detail, over those pixels and its outline
     pattern: np.ndarray  # how strongly its inner detail shows in the photo, where 1 is as drawn
+    shadow: np.ndarray  # the same for the shadow round it, or NaN if none is drawn
 
 
 def agreement_of(objective: PhotometricObjective, comparison: Comparison) -> Agreement:
@@ -43,7 +46,7 @@ def agreement_of(objective: PhotometricObjective, comparison: Comparison) -> Agr
     highest, lowest = cv2.dilate(labels, box), cv2.erode(labels, box)
     inner, near = labels * (highest == lowest), np.where(highest > 0, drawing.owners, 0)
     pixels = sums(labels)
-    bare = relit(objective.backdrop, comparison.gains.on_backdrop[..., None])
+    bare = relit(objective.backdrop, comparison.gains.on_backdrop)
     as_bare, as_drawn = sums(labels, pixel_costs(photo, bare)), sums(labels, comparison.costs)
 
     seen, drawn = detail(photo), detail(fake)
@@ -56,10 +59,20 @@ def agreement_of(objective: PhotometricObjective, comparison: Comparison) -> Agr
     seen, drawn = (image - blurred(image * inside, 1.5) / total for image in (photo, fake))
     faint = 0.02**2 * sums(inner) + 1e-6  # detail below the noise proves nothing either way
     pattern = (sums(inner, (seen * drawn).sum(-1)) + faint) / (sums(inner, squares(drawn)) + faint)
+
+    # Beside a thing that is not where it seems, but in the air, the table lacks its shadow.
+    beside = cv2.dilate(drawing.owners.astype(np.uint8), np.ones((5, 5), np.uint8)) * (highest == 0)
+    lit = grey(objective.backdrop) + np.float32(0.05)
+    seen, drawn = ((lit - 0.05 - grey(image)) / lit for image in (photo, drawing.image))
+    weight = sums(beside, drawn * drawn)
+    shadow = np.where(
+        weight > _FAINTEST_SHADOW, sums(beside, seen * drawn) / (weight + 1e-9), np.nan
+    )
     return Agreement(
         pixels,
         sums(labels, comparison.unexplained) / np.maximum(pixels, 1),
         (as_bare - as_drawn) / (as_bare + as_drawn + 1e-9),
         correlation,
         pattern,
+        shadow,
     )

@@ -13,12 +13,12 @@ from sim2real_env.rig.camera import Size, resize
 from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.resting import resting_poses, toppled
 from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects
-from sim2real_env.rig.states import Unknown
+from sim2real_env.rig.states import Unknown, transform
 
 _CHUNK = 16
 _FIRST_CHUNKS = 16
 _POOL_BYTES = 700 << 20
-_TOPPLED, _RAISED = 0.1, 0.03
+_TOPPLED, _STACKED = 0.08, 0.2  # of the objects, and of the frames
 _SMALL_EVERY = 6  # one chunk in this many is drawn at the environment's default size
 
 
@@ -93,12 +93,22 @@ class FramePool:
         return rig.states(joints, objects)
 
     def _disturbed(self, states: States, rng: np.random.Generator) -> States:
-        """Under other lights, with a few objects lying down or raised as if on another."""
+        """Under other lights, with a few objects lying down or standing on others."""
         planar, poses = states.planar, states.object_poses
         for row, k in np.argwhere(states.present & (rng.random(states.present.shape) < _TOPPLED)):
             poses[row, k] = toppled(self._rests[k], planar[row, k], rng)
-        raised = rng.random(states.present.shape) < _RAISED
-        poses[..., 2, 3] += raised * rng.uniform(0, self._rig.tallest_m, raised.shape)
+        for row in np.flatnonzero((rng.random(_CHUNK) < _STACKED) & (len(self._rests) > 1)):
+            upper, lower = rng.permutation(len(self._rests))[:2]
+            part = self._rig.objects[lower]
+            top = transform(poses[row, lower], part.surface.vertices)[:, 2].max()
+            middle = transform(poses[row, lower], part.centroid)[:2] + rng.normal(
+                0, part.radius_m / 10, 2
+            )
+            poses[row, upper, :2, 3], poses[row, upper, 2, 3] = (
+                middle,
+                poses[row, upper, 2, 3] + top,
+            )
+        poses[~np.isfinite(poses).all((2, 3))] = np.nan
         return replace(states, lights=sample_lights(_CHUNK, rng))
 
     def _augment(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

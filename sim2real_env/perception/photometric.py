@@ -138,8 +138,10 @@ class PhotometricObjective:
         lights[:, SHADOW:] = state.lights[:, SHADOW:]
         drawing = self.draw(replace(state, lights=lights))
         gains = self._relighting(target, drawing.image, drawing.cover, drawing.normals)
-        local = gains.on_backdrop + drawing.cover * (gains.on_parts - gains.on_backdrop)
-        fake = relit(drawing.image, cv2.merge([local] * 3))
+        local = gains.on_backdrop + cv2.merge([drawing.cover] * 3) * (
+            gains.on_parts - gains.on_backdrop
+        )
+        fake = relit(drawing.image, local)
         fake = np.minimum(
             fake, relit(np.ones(1, np.float32), 1 / gains.overall)
         )  # the sensor saturates

@@ -4,12 +4,30 @@ import cv2
 import numpy as np
 
 from sim2real_env.perception.photometric import Comparison, PhotometricObjective, pixel_costs
+from sim2real_env.rig import Rig, States
 from sim2real_env.rig.resting import resting_poses
 from sim2real_env.rig.states import transform, upright_poses
 
 _POINTS, _YAWS, _SHORTLIST = 400, 24, 12
 _MAX_COST = 0.02  # of a pixel: what is plainly something else costs no more for being far off
 _SHIFTS_PX = np.stack(np.meshgrid(*[[-2, -1, 0, 1, 2]] * 2), -1).reshape(-1, 2)
+
+
+def places_on_others(rig: Rig, state: States, k: int, centroid: np.ndarray) -> list[np.ndarray]:
+    """Where on the camera's ray through `centroid` object `k` could stand on another's top."""
+    eye, found = rig.camera.position, []
+    for other, pose in zip(rig.objects, state.object_poses[0], strict=True):
+        if other is rig.objects[k] or not np.isfinite(pose).all():
+            continue
+        top = (other.surface.vertices @ pose[2, :3]).max() + pose[2, 3]
+        place = (
+            eye
+            + (centroid - eye) * (top + rig.objects[k].centroid[2] - eye[2]) / (centroid - eye)[2]
+        )
+        under = transform(np.linalg.inv(pose), np.append(place[:2], top / 2))
+        if ((under > other.bounds[0]) & (under < other.bounds[1])).all():
+            found.append(place)
+    return found
 
 
 class PoseSearch:
@@ -61,34 +79,16 @@ class PoseSearch:
         return np.stack([*chosen, *chosen[:1] * count][:count])
 
     def _hypotheses(self, without: Comparison, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(H, 3, 3) rotations and (H, 3) centroids."""
+        """(H, 3, 3) rotations and (H, 3) centroids. On another object it can only be upright."""
         heights = transform(self._rests, self._part.centroid)[:, 2]
         rotations, centroids = [], []
         for pixel in pixels:
-            ray = self._camera.rays(pixel)
-            for level, support in self._supports(without):
-                places = self._camera.position + np.outer(
-                    (level + heights - self._camera.position[2]) / ray[2], ray
-                )
-                held = np.ones(len(places), bool)
-                if support is not None:  # only upright, as a lying thing would fall off
-                    held = np.arange(len(places)) < _YAWS
-                    held &= np.linalg.norm(places[:, :2] - support[:2], axis=1) < support[2]
-                rotations.append(self._rests[held, :3, :3])
-                centroids.append(places[held])
+            rotations.append(self._rests[:, :3, :3])
+            centroids.append(self._camera.on_plane(np.tile(pixel, (len(heights), 1)), heights))
+            for place in places_on_others(self._rig, without.state, self._k, centroids[-1][0]):
+                rotations.append(self._rests[:_YAWS, :3, :3])
+                centroids.append(np.tile(place, (_YAWS, 1)))
         return np.concatenate(rotations), np.concatenate(centroids)
-
-    def _supports(self, without: Comparison) -> list[tuple[float, np.ndarray | None]]:
-        """The table, then each other object's top: its height, and its x, y and radius."""
-        found: list[tuple[float, np.ndarray | None]] = [(0.0, None)]
-        for k, part in enumerate(self._rig.objects):
-            if k != self._k and np.isfinite(pose := without.state.object_poses[0, k]).all():
-                corners = transform(pose, part.surface.shadow_vertices)
-                middle = transform(pose, part.centroid)[:2]
-                radius = np.linalg.norm(corners[:, :2] - middle, axis=1).max()
-                top = (part.surface.vertices @ pose[2, :3]).max() + pose[2, 3]
-                found.append((float(top), np.append(middle, radius)))
-        return found
 
     def _gains(
         self, without: Comparison, costs: np.ndarray, rotations: np.ndarray, centroids: np.ndarray

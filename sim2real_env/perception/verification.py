@@ -9,21 +9,25 @@ from scipy.special import expit
 from sim2real_env.perception import refine_joints, refine_objects
 from sim2real_env.perception.agreement import Agreement, agreement_of
 from sim2real_env.perception.landmarks import Landmarks
+from sim2real_env.perception.lighting import is_shaded, with_lamp
 from sim2real_env.perception.photometric import (
     DAMPING,
     MAX_STEP_PX,
     Comparison,
     PhotometricObjective,
 )
-from sim2real_env.perception.pose_search import PoseSearch
+from sim2real_env.perception.pose_search import PoseSearch, places_on_others
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States
+from sim2real_env.rig.light import COLOUR
+from sim2real_env.rig.states import is_upright
 
 CONFIDENT = 0.5
 """The confidence from which an estimate is acted on."""
 
 _BLUR = 0.6
 _CANDIDATES = 3
+_UNUSUAL = 1.1  # a factor on the cost of any pose but upright on the table
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,14 @@ class Limits:
     support: float = 0.2
     correlation: float = 0.6
     pattern: float = 0.3
+    shadow: float = 0.45  # as a share of the other objects'
     step_px: float = 0.7  # how far Gauss-Newton may still want to move a part
-    growth_px: float = 0.4  # a thing that looks larger or smaller than drawn is at another height
+    growth_px: float = 0.3  # a thing that looks larger or smaller than drawn is at another height
+    nearer_m: float = 0.022  # but only if that puts it this much nearer or farther
     place_m: float = 0.004  # the standard deviation of an object's place
     joints_rad: float = 0.1  # that of all joints but the last, as a norm
-    rival_cost: float = 1.1  # a pose elsewhere must fit worse by at least this factor
+    tint: float = 0.65  # the log ratio of two channels' gains; tungsten against daylight is 0.5
+    rival_cost: float = 1.07  # a pose elsewhere must fit worse by at least this factor
 
 
 LIMITS = Limits()
@@ -70,6 +77,21 @@ def _appearance_margins(agreement: Agreement, parts: slice) -> dict[str, np.ndar
     }
 
 
+def _tint_margin(comparison: Comparison) -> float:
+    return 4 * (1 - float(np.ptp(comparison.state.lights[0, COLOUR])) / LIMITS.tint)
+
+
+def _shadow_margins(shadows: np.ndarray) -> np.ndarray:
+    """Another light can take every shadow away, so each is held against the others."""
+    drawn = shadows[np.isfinite(shadows)]
+    usual = min(1.0, float(np.median(drawn))) if len(drawn) > 2 else 0.0
+    return (
+        np.nan_to_num((shadows - LIMITS.shadow * usual) / 0.2, nan=np.inf)
+        if usual > 0.7
+        else np.full(len(shadows), np.inf)
+    )
+
+
 def _covariance(hessian: np.ndarray, comparison: Comparison) -> np.ndarray:
     """Of the unknowns. Neighbouring pixels err alike, so several count as one."""
     near = comparison.costs[comparison.drawing.owners > 0]
@@ -91,16 +113,21 @@ class Verifier:
         equations = refine_objects.object_equations(objective, comparison, _BLUR)
         of_pose = refine_objects.pose_only(equations)
         steps = of_pose.step(DAMPING, MAX_STEP_PX)
-        units = refine_objects.step_units(objective, state.object_poses[0])[:, 0]
-        spread_m = units * np.sqrt(
+        units = refine_objects.step_units(objective, state.object_poses[0])
+        spread_m = units[:, 0] * np.sqrt(
             np.einsum("kii->k", _covariance(of_pose.hessian, comparison)[:, :2, :2])
         )
         growth_px = refine_objects.growth_px(equations)
+        # A pixel of growth is as if the object had come this much nearer.
+        nearer_m = units[:, -1] * units[:, 0] * objective.camera.focal_px
         agreement, objects = agreement_of(objective, comparison), slice(len(self.rig.links), None)
         margins = _appearance_margins(agreement, objects) | {
             "pixels": 2 * (agreement.pixels[objects] / LIMITS.pixels - 1),
             "step": 2 * (1 - np.linalg.norm(steps[:, :2], axis=1) / LIMITS.step_px),
-            "growth": 2 * (1 - np.abs(growth_px) / LIMITS.growth_px),
+            "growth": 2
+            * (1 - np.abs(growth_px) / np.maximum(LIMITS.growth_px, LIMITS.nearer_m / nearer_m)),
+            "shadow": _shadow_margins(agreement.shadow[objects]),
+            "tint": np.full(len(steps), _tint_margin(comparison)),
             "place": 2 * (1 - spread_m / LIMITS.place_m),
         }
         return Verified(
@@ -126,6 +153,7 @@ class Verifier:
         step = equations.step(DAMPING, MAX_STEP_PX) @ modes
         covariance = modes.T @ _covariance(equations.hessian, comparison) @ modes
         margins = {name: each.min() for name, each in self.judge_links(comparison).items()} | {
+            "tint": _tint_margin(comparison),
             "joints": 2 * (1 - np.sqrt(np.diag(covariance)[:-1].sum()) / LIMITS.joints_rad),
             "step": 2 * (1 - np.linalg.norm(step[:-1]) / LIMITS.joints_rad),
         }
@@ -149,46 +177,67 @@ class Verifier:
         near the (P, 2) places that `sighted` has for it, as shares of the image's size."""
         target = self.objective.target(photo)
         found = self._refined(target, guess, (0.8,))
-        doubtful = [
-            k for k in np.flatnonzero(found.confidence < CONFIDENT).tolist() if len(sighted[k])
-        ]
-        return self._searched(found, doubtful, sighted) if doubtful else found
+        if (found.confidence < CONFIDENT)[found.state.present[0]].any() and is_shaded(
+            found.comparison
+        ):
+            lit = with_lamp(self.objective, found.comparison)
+            found = self.judge_objects(refine_objects.refine_objects(self.objective, lit, (0.8,)))
+        rivals = self._rivals(found, sighted)
+        return self._best_of(found, rivals) if rivals else found
 
     def _refined(self, target: np.ndarray, state: States, blurs: tuple[float, ...]) -> Verified:
         start = self.objective.compare(target, state)
         return self.judge_objects(refine_objects.refine_objects(self.objective, start, blurs))
 
-    def _searched(
-        self, first: Verified, doubtful: list[int], sighted: list[np.ndarray]
-    ) -> Verified:
-        objective, target, rest = self.objective, first.comparison.target, first.state.copy()
-        rest.object_poses[0, doubtful] = np.nan
-        without = objective.compare(target, rest)
-        # What failed may still be there, and may hold another up.
-        supports = replace(without, state=first.state)
-        candidates = [
-            self._search(k)(supports, sighted[k] * objective.camera.size - 0.5, _CANDIDATES)
-            for k in doubtful
-        ]
-        trials = []
-        for poses in [first.state.object_poses[0, doubtful], *np.swapaxes(candidates, 0, 1)]:
+    def _rivals(self, found: Verified, sighted: list[np.ndarray]) -> dict[int, np.ndarray]:
+        """Other (C, 4, 4) poses to try, for each object that has any."""
+        objective, state, rivals = self.objective, found.state, {}
+        sure = found.confidence >= CONFIDENT
+        centroids = refine_objects.centroids_of(self.rig, state.object_poses[0])
+        for k in np.flatnonzero(
+            sure
+        ).tolist():  # on a low thing, it looks much as it would behind it
+            for place in places_on_others(self.rig, state, k, centroids[k])[:1]:
+                rivals[k] = state.object_poses[:, k].copy()
+                rivals[k][0, :3, 3] += place - centroids[k]
+        if doubtful := [k for k in np.flatnonzero(~sure).tolist() if len(sighted[k])]:
+            rest = state.copy()
+            rest.object_poses[0, doubtful] = np.nan
+            # What failed may still be there, and may hold another up.
+            without = replace(objective.compare(found.comparison.target, rest), state=state)
+            for k in doubtful:
+                rivals[k] = self._search(k)(
+                    without, sighted[k] * objective.camera.size - 0.5, _CANDIDATES
+                )
+        return rivals
+
+    def _best_of(self, first: Verified, rivals: dict[int, np.ndarray]) -> Verified:
+        """Each object at its best pose, with a margin for how far that leads the next."""
+        objective, target, trials = self.objective, first.comparison.target, [first.comparison]
+        count = max(map(len, rivals.values()))
+        for turn in range(count):
             state = first.state.copy()
-            state.object_poses[0, doubtful] = poses
-            trials.append(self._refined(target, state, (1.0, 0.7)))
+            for k, poses in rivals.items():
+                state.object_poses[0, k] = (
+                    poses[turn] if turn < len(poses) else state.object_poses[0, k]
+                )
+            start = objective.compare(target, state)
+            trials.append(refine_objects.refine_objects(objective, start, (1.0, 0.7)[-count:]))
         best, leads = first.state.copy(), np.full(len(self.rig.objects), np.inf)
-        for k in doubtful:
+        for k in rivals:
             label = len(self.rig.links) + 1 + k
-            region = np.any([each.comparison.drawing.owners == label for each in trials], axis=0)
-            costs = np.array([each.comparison.costs[region].sum() for each in trials]) + 1e-9
+            region = np.any([each.drawing.owners == label for each in trials], axis=0)
             poses = np.stack([each.state.object_poses[0, k] for each in trials])
-            costs[np.isnan(poses[:, 0, 3])] = np.inf
-            best.object_poses[0, k] = poses[costs.argmin()]
-            elsewhere = (
-                np.linalg.norm((poses - poses[costs.argmin()])[:, :3, 3], axis=1)
-                > 2.5 * LIMITS.place_m
+            costs = np.array([each.costs[region].sum() + 1e-9 for each in trials])
+            costs *= np.where(is_upright(poses), 1, _UNUSUAL) + 1e9 * np.isnan(poses[:, 0, 3])
+            if costs.argmin():
+                best.object_poses[0, k] = poses[costs.argmin()]
+            apart_m = np.linalg.norm((poses - poses[costs.argmin()])[:, :3, 3], axis=1)
+            leads[k] = np.log(
+                costs[apart_m > 2.5 * LIMITS.place_m].min(initial=np.inf) / costs.min()
             )
-            leads[k] = np.log(costs[elsewhere].min(initial=np.inf) / costs.min())
-        found = self._refined(target, best, (_BLUR,))
+        unchanged = np.array_equal(best.object_poses, first.state.object_poses, equal_nan=True)
+        found = first if unchanged else self._refined(target, best, (_BLUR,))
         return replace(
             found, margins=found.margins | {"rival": leads / np.log(LIMITS.rival_cost) - 1}
         )
