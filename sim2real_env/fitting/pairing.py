@@ -32,7 +32,7 @@ from sim2real_env.rig.surface import Surface
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, weights_of
 from sim2real_env.translate import TextureTranslator
-from sim2real_env.translate.backdrop import grown, median_backdrop, spread, without_ghosts
+from sim2real_env.translate.backdrop import grown, median_backdrop, spread
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
 
@@ -197,7 +197,7 @@ class SelfPairing:
         if "joints" in self._unknowns:
             labels *= rig.part_bodies[labels.astype(int) - 1] < 2
         backdrop = median_backdrop(photos[some], np.stack([grown(each > 0) for each in labels]))
-        source = Painted(rig, without_ghosts(backdrop, photos[some]), random=True, varied=False)
+        source = Painted(rig, backdrop, random=True, varied=False)
         initialisers = self._initialisers("first", rig, source, None, pairing)
         if "joints" in initialisers:
             pairing.states.joints[:] = [_guess(initialisers["joints"], p).joints[0] for p in photos]
@@ -342,7 +342,6 @@ class SelfPairing:
             masks = np.any([masks_of(self._rig, each.drawing.owners) for each in both], axis=0)
             before, after = ((masks * each.costs).sum((1, 2)) for each in both)
             gains.append(1 - after / np.where(before > 0, before, np.nan))
-        print("GAINS", np.nanmedian(gains, 0), flush=True)
         return np.array(gains)
 
     def _identified(self, pairing: Pairing) -> Pairing:

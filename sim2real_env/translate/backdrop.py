@@ -7,7 +7,6 @@ from sim2real_env.rig.light import falloff_basis
 from sim2real_env.solver import NormalEquations
 
 LOG_OUTLIER = 0.12  # a log ratio beyond which a pixel shows something else
-_OFTEN = 0.36  # of the photos
 _MEDIAN_OF = 61
 _OUTLIER = 0.12  # a difference from the backdrop beyond this is something passing by
 
@@ -38,21 +37,6 @@ def median_backdrop(photos: np.ndarray, covered: np.ndarray | None = None) -> np
     seen = (~hidden).sum(0)
     median = np.take_along_axis(values, (np.maximum(seen - 1, 0) // 2)[None, ..., None], 0)[0]
     return fill_unseen(median, seen == 0)
-
-
-def without_ghosts(backdrop: np.ndarray, photos: np.ndarray) -> np.ndarray:
-    """A median backdrop, painted over where something that seldom moves may have stayed in it.
-
-    Such a ghost is ringed by pixels that are covered about half the time.
-    """
-    usual = cv2.blur(backdrop, (3, 3)).astype(np.float32)
-    differs = sum(
-        np.abs(cv2.blur(photo, (3, 3)) / exposure(photo, backdrop) - usual).max(-1) > 255 * _OUTLIER
-        for photo in photos
-    )
-    busy = cv2.medianBlur((np.asarray(differs) > _OFTEN * len(photos)).astype(np.uint8), 5)
-    wide = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (backdrop.shape[1] // 12 | 1,) * 2)
-    return fill_unseen(backdrop, grown(grown(cv2.morphologyEx(busy, cv2.MORPH_CLOSE, wide))))
 
 
 def exposure(photo: np.ndarray, expected: np.ndarray) -> np.ndarray:
