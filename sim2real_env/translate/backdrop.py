@@ -2,12 +2,14 @@
 
 import cv2
 import numpy as np
+from scipy.fft import dctn, idctn
 
 from sim2real_env.rig.light import falloff_basis
 from sim2real_env.solver import NormalEquations
 
 LOG_OUTLIER = 0.12  # a log ratio beyond which a pixel shows something else
 _MEDIAN_OF = 61
+_GHOST = 0.06  # a difference from what the still edges imply
 _OUTLIER = 0.12  # a difference from the backdrop beyond this is something passing by
 
 
@@ -27,16 +29,50 @@ def fill_unseen(backdrop: np.ndarray, unseen: np.ndarray) -> np.ndarray:
     return cv2.inpaint(image, unseen.astype(np.uint8), 3, cv2.INPAINT_TELEA)
 
 
-def median_backdrop(photos: np.ndarray, covered: np.ndarray | None = None) -> np.ndarray:
-    """Each pixel's median over the (N, H, W, 3) photos in which it is not `covered`."""
-    chosen = spread(len(photos), _MEDIAN_OF)
-    values = photos[chosen].astype(np.int16)
-    hidden = np.zeros(values.shape[:3], bool) if covered is None else covered[chosen]
-    values[hidden] = 256
+def _median(values: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Over the (N, H, W, 3) values that are not (N, H, W) `hidden`, and 0 where all are."""
+    values = np.where(hidden[..., None], np.int16(999), values.astype(np.int16))
     values.sort(axis=0, kind="stable")
-    seen = (~hidden).sum(0)
-    median = np.take_along_axis(values, (np.maximum(seen - 1, 0) // 2)[None, ..., None], 0)[0]
-    return fill_unseen(median, seen == 0)
+    seen = (~hidden).sum(0)[None, ..., None]
+    return (np.take_along_axis(values, np.maximum(seen - 1, 0) // 2, 0) * (seen > 0))[0]
+
+
+def _still_edges(photos: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A small image with only the edges that stay put, and where the median differs from it.
+
+    A thing that seldom moves far stays in a median. Its edges do not, so the median gradients are
+    integrated instead (Weiss, 2001), held to the median wherever the two agree.
+    """
+    step = max(1, photos.shape[2] // 160)
+    small = np.stack([cv2.blur(each, (step, step))[::step, ::step] for each in photos]).astype("i2")
+    hidden = hidden[:, ::step, ::step]
+    median = fill_unseen(_median(small, hidden), np.asarray(hidden.all(0))).astype(np.float32)
+    down = _median(np.diff(small, axis=1), hidden[:, 1:] | hidden[:, :-1])
+    across = _median(np.diff(small, axis=2), hidden[:, :, 1:] | hidden[:, :, :-1])
+    divergence = np.diff(down, axis=0, prepend=0, append=0) + np.diff(
+        across, axis=1, prepend=0, append=0
+    )
+    rows, columns = (2 - 2 * np.cos(np.pi * np.arange(n) / n) for n in median.shape[:2])
+    image, ghost = median, np.zeros(median.shape[:2], bool)
+    for hold in np.geomspace(3e-4, 3e-2, 24):
+        spectrum = dctn(hold * np.where(ghost[..., None], image, median) - divergence, axes=(0, 1))
+        image = idctn(spectrum / (hold + rows[:, None] + columns)[..., None], axes=(0, 1))
+        ghost = np.abs(image - median).max(-1) > 255 * _GHOST
+    return image.astype(np.float32), cv2.medianBlur(ghost.astype(np.uint8), 5) > 0
+
+
+def median_backdrop(photos: np.ndarray, covered: np.ndarray | None = None) -> np.ndarray:
+    """Each pixel's median over the (N, H, W, 3) photos in which it is not `covered`, less the
+    ghosts of things that seldom move."""
+    chosen = spread(len(photos), _MEDIAN_OF)
+    photos, size = photos[chosen], photos.shape[2:0:-1]
+    hidden = np.zeros(photos.shape[:3], bool) if covered is None else covered[chosen]
+    still, ghost = _still_edges(photos, hidden)
+    median = fill_unseen(_median(photos, hidden), np.asarray(hidden.all(0)))
+    if not ghost.any():
+        return median
+    share = cv2.resize(cv2.blur(grown(grown(ghost)).astype(np.float32), (3, 3)), size)[..., None]
+    return (median + share * (cv2.resize(still, size).clip(0, 255) - median)).round().astype("u1")
 
 
 def exposure(photo: np.ndarray, expected: np.ndarray) -> np.ndarray:
