@@ -16,6 +16,7 @@ from harness.edits import SKIN
 from harness.fake_controller import FakeController
 from sim2real_env.perception.estimator import Estimate
 from sim2real_env.perception.photometric import PhotometricObjective
+from sim2real_env.perception.verification import Verified
 from sim2real_env.photos import Photos
 from sim2real_env.real.limits import Limits
 from sim2real_env.real.obstacles import KEPT_FRAMES, ObstacleTracker
@@ -59,7 +60,7 @@ class Scene:
         state, confidence = (state or self.state).copy(), np.ones(5)
         comparison = self.objective.compare(self.objective.target(photo), state.copy())
         confidence[list(declined)], state.object_poses[0, list(declined)] = 0, np.nan
-        self.tracker.see(Estimate(state, confidence, comparison=comparison), state)
+        self.tracker.see(Estimate(state, confidence, check=Verified(state, {}, comparison)), state)
         return self.tracker.obstacles
 
     def joints(self, point):

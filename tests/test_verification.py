@@ -110,3 +110,23 @@ def test_a_change_of_light_is_not_a_moved_camera_and_a_bump_declines_everything(
     )
     assert reacher.estimate(photos[0]).confidence.max() > CONFIDENT
     assert reacher.estimate(bumped).confidence.max() == 0
+
+
+def test_a_stream_searches_once_and_still_notices_a_change(reacher, translator, monkeypatch):
+    rig, estimator = reacher.rig, reacher.estimator
+    lying = rig.states(objects=LAYOUT[None])
+    lying.object_poses[0, 0] = upright_poses(LAYOUT[0]) @ resting_poses(rig.objects[0])[1]
+    camera = translator.still_camera(estimator.camera.size)
+    first = estimator.estimate(camera(lying)[0], rig.home)
+    assert first.confidence[0] >= CONFIDENT
+
+    with monkeypatch.context() as patch:
+        patch.setattr(estimator.verifier, "_search", None)
+        second = estimator.estimate(camera(lying)[0], rig.home, first)
+    assert second.confidence[0] >= CONFIDENT
+    assert np.abs(second.state.positions - lying.positions)[0, 0].max() < 0.003
+
+    standing = rig.states(objects=LAYOUT[None])
+    third = estimator.estimate(camera(standing)[0], rig.home, second)
+    assert third.confidence[0] >= CONFIDENT
+    assert np.abs(third.state.positions - standing.positions)[0, 0].max() < 0.003

@@ -1,6 +1,7 @@
 """What every policy network offers: a loss on painted frames, and a state from a photo."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from sim2real_env.perception.frame_pool import FramePool
 from sim2real_env.perception.photometric import Comparison
-from sim2real_env.perception.verification import CONFIDENT, Verifier
+from sim2real_env.perception.verification import CONFIDENT, Verified, Verifier
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.states import Unknown
@@ -26,7 +27,11 @@ class Estimate:
     confidence: np.ndarray  # 0 to 1: one for the arm, or one an object
     heatmaps: np.ndarray | None = None  # (parts looked for, h, w), each summing to at most 1
     sighted: list[np.ndarray] | None = None  # each object's (P, 2) likely places, in image sizes
-    comparison: Comparison | None = None  # of the photo with this state's drawing, if one was made
+    check: Verified | None = None  # by render-and-compare, if one was made
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return None if self.check is None else self.check.comparison
 
 
 class Estimator(nn.Module, ABC):
@@ -47,10 +52,18 @@ class Estimator(nn.Module, ABC):
             self._verifier = Verifier(self.rig, self.appearance)
         return self._verifier
 
-    def estimate(self, image: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
+    def estimate(
+        self,
+        image: np.ndarray,
+        joints: np.ndarray | None = None,
+        earlier: Estimate | None = None,
+        wanted: Container[int] | None = None,
+    ) -> Estimate:
         """The network's guess at one prepared image, improved and checked by render-and-compare.
 
         With the arm's own (J,) `joints`, what it hides of the objects does not count against them.
+        In a stream, an `earlier` estimate and a list of the `wanted` objects spare the slow search
+        for those that fail the check. Every object is still checked in every frame.
         """
         guess, verifier = self.guess(image), self.verifier
         if verifier is None:
@@ -59,19 +72,21 @@ class Estimator(nn.Module, ABC):
             return replace(guess, confidence=np.zeros_like(guess.confidence))
         if self.unknown == "joints":
             found = verifier.joints(image, guess.state)
-            return replace(
-                guess, state=found.state, confidence=found.confidence, comparison=found.comparison
-            )
+            return replace(guess, state=found.state, confidence=found.confidence, check=found)
         start = guess.state.copy()
         start.joints[0] = np.nan if joints is None else joints
         start.object_poses[0, guess.confidence < _WORTH_DRAWING] = np.nan
-        found = verifier.objects(
-            image, start, guess.sighted or [np.empty((0, 2))] * len(guess.confidence)
-        )
-        state = replace(found.state, joints=guess.state.joints)
+        sighted = [
+            guess.sighted[k]
+            if guess.sighted and (wanted is None or k in wanted)
+            else np.empty((0, 2))
+            for k in range(len(guess.confidence))
+        ]
+        found = verifier.objects(image, start, sighted, earlier.check if earlier else None)
+        state = replace(found.state.copy(), joints=guess.state.joints)
         lost = found.confidence[None] < CONFIDENT
         state.object_poses[lost] = guess.state.object_poses[lost]
-        return replace(guess, state=state, confidence=found.confidence, comparison=found.comparison)
+        return replace(guess, state=state, confidence=found.confidence, check=found)
 
     @property
     def device(self) -> torch.device:

@@ -1,7 +1,8 @@
 """Confidence in an estimate, from drawing it and comparing that with the photo."""
 
 import functools
-from dataclasses import dataclass, replace
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit
@@ -27,6 +28,7 @@ CONFIDENT = 0.5
 
 _BLUR = 0.6
 _CANDIDATES = 3
+_CHANGED = 0.06  # a difference between two frames that is more than noise
 _UNUSUAL = 1.1  # a factor on the cost of any pose but upright on the table
 
 
@@ -56,11 +58,20 @@ LIMITS = Limits()
 
 
 @dataclass(frozen=True, eq=False)
+class Search:
+    """The last time that other poses of an object were tried."""
+
+    target: np.ndarray  # the photo
+    lead: float  # the log ratio of the next best pose's cost to the best one's
+
+
+@dataclass(frozen=True, eq=False)
 class Verified:
     state: States
     margins: dict[str, np.ndarray]  # by measure: how far inside its limit, for each object or link
     comparison: Comparison
     growth_px: np.ndarray | float = 0.0  # how much larger each object looks than it is drawn
+    searches: dict[int, Search] = field(default_factory=dict)  # by object
 
     @property
     def confidence(self) -> np.ndarray:
@@ -153,7 +164,7 @@ class Verifier:
         step = equations.step(DAMPING, MAX_STEP_PX) @ modes
         covariance = modes.T @ _covariance(equations.hessian, comparison) @ modes
         margins = {name: each.min() for name, each in self.judge_links(comparison).items()} | {
-            "tint": _tint_margin(comparison),
+            "tint": np.array(_tint_margin(comparison)),
             "joints": 2 * (1 - np.sqrt(np.diag(covariance)[:-1].sum()) / LIMITS.joints_rad),
             "step": 2 * (1 - np.linalg.norm(step[:-1]) / LIMITS.joints_rad),
         }
@@ -172,35 +183,65 @@ class Verifier:
             found = self.judge_joints(comparison)
         return found
 
-    def objects(self, photo: np.ndarray, guess: States, sighted: list[np.ndarray]) -> Verified:
+    def objects(
+        self,
+        photo: np.ndarray,
+        guess: States,
+        sighted: list[np.ndarray],
+        earlier: Verified | None = None,
+    ) -> Verified:
         """`guess` has the objects upright. One that fails is sought every way up, with its centroid
-        near the (P, 2) places that `sighted` has for it, as shares of the image's size."""
-        target = self.objective.target(photo)
+        near the (P, 2) places that `sighted` has for it, as shares of the image's size.
+
+        An object that looks as it did in an `earlier` frame is checked, but not sought again.
+        """
+        target, guess = self.objective.target(photo), guess.copy()
+        settled = {} if earlier is None else self._unchanged(earlier, target)
+        if earlier is not None and settled:
+            guess.object_poses[0, list(settled)] = earlier.state.object_poses[0, list(settled)]
+            guess.lights[:] = earlier.state.lights
         found = self._refined(target, guess, (0.8,))
-        if (found.confidence < CONFIDENT)[found.state.present[0]].any() and is_shaded(
-            found.comparison
-        ):
+        open_ = [k for k, places in enumerate(sighted) if len(places) and k not in settled]
+        if (found.confidence[open_] < CONFIDENT).any() and is_shaded(found.comparison):
             lit = with_lamp(self.objective, found.comparison)
             found = self.judge_objects(refine_objects.refine_objects(self.objective, lit, (0.8,)))
-        rivals = self._rivals(found, sighted)
-        return self._best_of(found, rivals) if rivals else found
+        rivals = self._rivals(found, {k: sighted[k] for k in open_}, settled)
+        found, leads = self._best_of(found, rivals) if rivals else (found, {})
+        done = {*open_, *np.flatnonzero(found.confidence >= CONFIDENT).tolist()}
+        searches = {k: Search(target, leads.get(k, np.inf)) for k in done} | settled
+        lead = np.array(
+            [searches[k].lead if k in searches else np.inf for k in range(len(sighted))]
+        )
+        margins = found.margins | {"rival": lead / np.log(LIMITS.rival_cost) - 1}
+        return replace(found, margins=margins, searches=searches)
+
+    def _unchanged(self, earlier: Verified, target: np.ndarray) -> dict[int, Search]:
+        """The searches that would come out the same today."""
+        masks = refine_objects.masks_of(self.rig, earlier.comparison.drawing.owners)
+        return {
+            k: search
+            for k, search in earlier.searches.items()
+            if masks[k].any()
+            and (np.abs(target[masks[k]] - search.target[masks[k]]) > _CHANGED).mean() < 0.01
+        }
 
     def _refined(self, target: np.ndarray, state: States, blurs: tuple[float, ...]) -> Verified:
         start = self.objective.compare(target, state)
         return self.judge_objects(refine_objects.refine_objects(self.objective, start, blurs))
 
-    def _rivals(self, found: Verified, sighted: list[np.ndarray]) -> dict[int, np.ndarray]:
+    def _rivals(
+        self, found: Verified, sighted: dict[int, np.ndarray], settled: Container[int]
+    ) -> dict[int, np.ndarray]:
         """Other (C, 4, 4) poses to try, for each object that has any."""
         objective, state, rivals = self.objective, found.state, {}
         sure = found.confidence >= CONFIDENT
         centroids = refine_objects.centroids_of(self.rig, state.object_poses[0])
-        for k in np.flatnonzero(
-            sure
-        ).tolist():  # on a low thing, it looks much as it would behind it
+        for k in (k for k in np.flatnonzero(sure).tolist() if k not in settled):
+            # On a low thing, it looks much as it would behind it.
             for place in places_on_others(self.rig, state, k, centroids[k])[:1]:
                 rivals[k] = state.object_poses[:, k].copy()
                 rivals[k][0, :3, 3] += place - centroids[k]
-        if doubtful := [k for k in np.flatnonzero(~sure).tolist() if len(sighted[k])]:
+        if doubtful := [k for k in sighted if not sure[k]]:
             rest = state.copy()
             rest.object_poses[0, doubtful] = np.nan
             # What failed may still be there, and may hold another up.
@@ -211,8 +252,10 @@ class Verifier:
                 )
         return rivals
 
-    def _best_of(self, first: Verified, rivals: dict[int, np.ndarray]) -> Verified:
-        """Each object at its best pose, with a margin for how far that leads the next."""
+    def _best_of(
+        self, first: Verified, rivals: dict[int, np.ndarray]
+    ) -> tuple[Verified, dict[int, float]]:
+        """Each object at its best pose, and the lead of each that had rivals."""
         objective, target, trials = self.objective, first.comparison.target, [first.comparison]
         count = max(map(len, rivals.values()))
         for turn in range(count):
@@ -223,7 +266,7 @@ class Verifier:
                 )
             start = objective.compare(target, state)
             trials.append(refine_objects.refine_objects(objective, start, (1.0, 0.7)[-count:]))
-        best, leads = first.state.copy(), np.full(len(self.rig.objects), np.inf)
+        best, leads = first.state.copy(), {}
         for k in rivals:
             label = len(self.rig.links) + 1 + k
             region = np.any([each.drawing.owners == label for each in trials], axis=0)
@@ -238,6 +281,4 @@ class Verifier:
             )
         unchanged = np.array_equal(best.object_poses, first.state.object_poses, equal_nan=True)
         found = first if unchanged else self._refined(target, best, (_BLUR,))
-        return replace(
-            found, margins=found.margins | {"rival": leads / np.log(LIMITS.rival_cost) - 1}
-        )
+        return found, leads

@@ -49,7 +49,9 @@ class MovedCameraMonitor:
         return not self._moved
 
     def objection(self, joints: np.ndarray) -> str | None:
-        return "the camera has moved since fitting, or its view is blocked" if self._moved else None
+        if not self._moved:
+            return None
+        return "the camera has moved since fitting (`sim2real realign` mends that), or is blocked"
 
 
 class BeliefMonitor:
@@ -83,12 +85,15 @@ class BeliefMonitor:
         """Anything may have moved unseen, so no earlier estimate counts any more."""
         self._state = self._rig.states(np.full((1, len(self._rig.arm)), np.nan))
         self._sure = np.zeros(len(self._recent), bool)
+        self._last: Estimate | None = None
         for recent in self._recent:
             recent.clear()
 
     def see(self, image: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
         """`image` has the estimator's size, and shows the arm at (J,) `joints`, if given."""
-        estimate = self._estimator.estimate(image, joints)
+        # After the first frame, an object that is not needed is not worth a late command.
+        wanted = self.needed if self.needed and self._last is not None else None
+        estimate = self._last = self._estimator.estimate(image, joints, self._last, wanted)
         (self._see_objects if self._of_objects else self._see_demonstrator)(estimate)
         return estimate
 
