@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sim2real_env.fitting.deformation import refine_shapes
+from sim2real_env.fitting.edges import snap_to_edges
 from sim2real_env.fitting.identity import quarter_turns, true_order, twins_of
 from sim2real_env.fitting.judging import Fits, fit_of
 from sim2real_env.fitting.outlines import outlines_of
@@ -203,6 +204,7 @@ class SelfPairing:
             pairing.states.joints[:] = [_guess(initialisers["joints"], p).joints[0] for p in photos]
         if "objects" in initialisers:
             layouts, pairing.agreement = first_layouts(initialisers["objects"], photos)
+            layouts = snap_to_edges(rig, photos, backdrop, layouts)
             pairing.states = rig.states(pairing.states.joints, layouts)
         pairing.initialisers = {unknown: weights_of(each) for unknown, each in initialisers.items()}
         return pairing
