@@ -1,9 +1,10 @@
 """The accuracy figures in docs/results.md, through the command line with default settings.
 
-    SIM2REAL_DATA=DIR python benchmarks/accuracy.py WORK [JOB ...]
+    SIM2REAL_DATA=DIR python -m benchmarks.accuracy WORK [JOB ...]
 
 DIR holds the data sets, with score.py beside it. What is already in the folder WORK is not made
-again. `real_panda` needs WORK/real_panda.yaml, a copy of its rig with the board added as a tool.
+again. `real_panda` needs WORK/real_panda.yaml, a copy of its rig with the board added as a tool,
+and `messy` needs WORK/messy, from `python -m benchmarks.messy_cell`.
 """
 
 import json
@@ -19,15 +20,24 @@ import cv2
 import numpy as np
 
 import sim2real_env
+from harness import edits
+from sim2real_env.perception.verification import CONFIDENT
+from sim2real_env.photos import read_photo
 from sim2real_env.rig.camera import pose_distance
 from sim2real_env.rig.editing import write_camera
 
 DATA = Path(os.environ["SIM2REAL_DATA"]).resolve()
 WORK = Path(sys.argv[1])
+HARD_SPLITS = ("crowded", "evening", "toppled", "bumped")
+EDITED = 60
+
+
+def folder(name: str) -> Path:
+    return (WORK if name == "messy" else DATA) / name
 
 
 def rig(name: str) -> Path:
-    return WORK / "real_panda.yaml" if name == "real_panda" else DATA / name / "rig.yaml"
+    return WORK / "real_panda.yaml" if name == "real_panda" else folder(name) / "rig.yaml"
 
 
 def make(out: str, *arguments: object) -> Path:
@@ -45,7 +55,14 @@ def make(out: str, *arguments: object) -> Path:
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit(f"{out} failed")
-        say(out, {"seconds": round(time.monotonic() - started), "megabytes": usage.ru_maxrss >> 10})
+        say(
+            out,
+            {
+                "seconds": time.monotonic() - started,
+                "cpu_seconds": usage.ru_utime + usage.ru_stime,
+                "megabytes": usage.ru_maxrss >> 10,
+            },
+        )
     return WORK / out
 
 
@@ -55,19 +72,19 @@ def say(what: str, figures: dict[str, float]) -> None:
     )
 
 
-def score(kind: str, name: str, result: Path) -> None:
-    command = [sys.executable, DATA.parent / "score.py", kind, DATA / name / "val", result]
+def score(kind: str, name: str, result: Path, split: str = "val") -> None:
+    command = [sys.executable, DATA.parent / "score.py", kind, folder(name) / split, result]
     say(result.name, json.loads(subprocess.check_output(command)))
 
 
 def fit(name: str, log: bool = False, seed: int = 0, first: int | None = None) -> Path:
-    photos = DATA / name / "train"
+    photos = folder(name) / "train"
     if first:
         (WORK / f"{name}-{first}").mkdir(exist_ok=True)
         for photo in sorted(photos.iterdir())[:first]:
             shutil.copyfile(photo, WORK / f"{name}-{first}" / photo.name)
         photos = WORK / f"{name}-{first}"
-    states = ["--states", DATA / name / "train.csv"] if log else []
+    states = [] if log else ["--no-log"]
     out = f"{name}{'-log' * log}{f'-first{first}' if first else ''}-seed{seed}"
     return make(out, "fit", rig(name), photos, *states, "--seed", seed)
 
@@ -83,25 +100,78 @@ def labels() -> None:
 
 
 def frames(name: str, translator: Path | None = None, states: Path | None = None) -> None:
-    translator, states = translator or fit(name, log=True), states or DATA / name / "val.csv"
+    translator, states = translator or fit(name, log=True), states or folder(name) / "val.csv"
     options = ["--states", states, "--translator", translator]
     score("frames", name, make(f"{translator.name}.frames", "render", rig(name), *options))
 
 
-def locate(seed: int) -> None:
-    translator = fit("objects", seed=seed)
-    options = [DATA / "objects/val", "--translator", translator]
-    located = make(f"{translator.name}.located.csv", "locate", rig("objects"), *options)
-    score("states", "objects", located)
-    frames("objects", translator, located)
+def locate(name: str, seed: int = 0) -> None:
+    translator = fit(name, seed=seed)
+    options = [rig(name), "--translator", translator]
+    located = make(
+        f"{translator.name}.located.csv", "locate", *options, folder(name) / "val", "--no-log"
+    )
+    score("states", name, located)
+    if (folder(name) / "val_masks").exists():
+        frames(name, translator, located)
+        drawn = make(
+            f"{translator.name}.labels", "render", *options, "--states", located, "--labels"
+        )
+        score("labels", name, drawn)
 
 
-def policy(name: str, *options: str, log: bool = True, first: int | None = None) -> None:
-    translator = fit(name, log and name != "objects", first=first)
-    task = ["--task", "reach" if name == "objects" else "pose", "--translator", translator]
+def clone(
+    name: str, *options: str, log: bool = True, seed: int = 0, first: int | None = None
+) -> Path:
+    reaches = bool(sim2real_env.load_rig(rig(name)).objects)
+    translator = fit(name, log and not reaches, seed, first)
+    task = ["--task", "reach" if reaches else "pose", "--translator", translator, "--seed", seed]
     out = f"{translator.name}.{options[-1] if options else 'translated'}"
-    cloned = make(out, "train", rig(name), *task, *options)
-    score("states", name, make(f"{out}.csv", "predict", cloned, DATA / name / "val"))
+    return make(out, "train", rig(name), *task, *options)
+
+
+def predict(name: str, cloned: Path, split: str = "val") -> None:
+    """No log is read, since the table beside these photos holds the answers."""
+    table = make(f"{cloned.name}.{split}.csv", "predict", cloned, folder(name) / split, "--no-log")
+    score("states", name, table, split)
+
+
+def policy(
+    name: str, *options: str, log: bool = True, seed: int = 0, first: int | None = None
+) -> None:
+    cloned = clone(name, *options, log=log, seed=seed, first=first)
+    for split in ("val", *HARD_SPLITS):
+        if (folder(name) / split).exists():
+            predict(name, cloned, split)
+    if (bumped := folder(name) / "bumped").exists():
+        predict(
+            name, make(f"{cloned.name}.realigned", "realign", cloned, bumped, "--no-log"), "bumped"
+        )
+
+
+def edited(name: str) -> None:
+    """One object in each photo is replaced, lifted or covered, or the channels are swapped."""
+    cloned = sim2real_env.load_policy(clone(name))
+    cell, table = cloned.rig, sim2real_env.read_table(folder(name) / "val.csv", cloned.rig)
+    for edit in edits.OBJECT_EDITS:
+        outcomes = []
+        for trial in range(EDITED):
+            row, k = (
+                trial % len(table.photos),
+                (trial + trial // len(table.photos)) % len(cell.objects),
+            )
+            photo = read_photo(folder(name) / "val" / table.photos[row])
+            photo, true = edit(cell, cloned.estimator.backdrop, photo, table.states[row], k)
+            estimate = cloned.estimate(photo)
+            sure, near = (
+                estimate.confidence[k] >= CONFIDENT,
+                np.linalg.norm(estimate.state.positions[0, k] - true) < 0.01,
+            )
+            outcomes.append((sure and near, sure and not near))
+        say(
+            f"{name} {edit.__name__}",
+            dict(zip(("right", "wrong"), np.mean(outcomes, 0), strict=True)),
+        )
 
 
 def calibration(name: str, masks: bool) -> None:
@@ -137,10 +207,21 @@ JOBS = {
     "real_xarm7-masks": partial(calibration, "real_xarm7", masks=True),
     "labels": labels,
     **{f"{name}-frames": partial(frames, name) for name in ("arm", "real_xarm7", "real_panda")},
-    **{f"objects-locate-{seed}": partial(locate, seed) for seed in range(5)},
+    **{f"{name}-locate": partial(locate, name) for name in ("objects", "lab", "messy")},
+    **{f"{name}-edits": partial(edited, name) for name in ("objects", "lab")},
+    **{f"lab-seed{seed}": partial(policy, "lab", seed=seed) for seed in (1, 2)},
     **{
         f"{name}-{variant}": partial(policy, name, *options)
-        for name in ("arm", "objects", "real_panda")
+        for name in (
+            "arm",
+            "objects",
+            "lab",
+            "messy",
+            "real_box",
+            "real_slide",
+            "real_med7",
+            "real_panda",
+        )
         for variant, options in {
             "policy": (),
             "randomised": ("--look", "randomised"),

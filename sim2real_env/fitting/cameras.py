@@ -28,8 +28,13 @@ class Shots:
 
 
 def open_sources(rig: Rig, path: Path) -> list[tuple[Camera, Photos]]:
-    """The main camera's photos if it took any, then each other camera's, from its sub-folder."""
-    _, *named = rig.cameras.items()
+    """The main camera's photos if it took any, then each other camera's, from its sub-folder.
+
+    A camera that rides on the arm has no backdrop, so it is left out.
+    """
+    if rig.camera.mount is not None:
+        raise Sim2RealError("Fitting needs a fixed camera, listed first. This one is on the arm.")
+    _, *named = ((name, each) for name, each in rig.cameras.items() if each.mount is None)
     for name, camera in named:
         if not (path / name).is_dir():
             raise Sim2RealError(f"The rig's camera {name!r} needs its photos in {path / name}.")
