@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 from harness.cells import REACH, random_states
 from sim2real_env import Renderer, Sim2RealError, load_rig, read_table
 from sim2real_env.render import Lamp, Shading, context, gl
+from sim2real_env.render.detail import half_sides_m
 from sim2real_env.rig.states import transform
+from sim2real_env.translate.scene_files import read_scene, write_scene
 
 lenses = st.tuples(
     st.floats(-0.3, 0.2),
@@ -187,3 +189,19 @@ def test_a_picture_too_large_to_draw_is_refused_with_the_limit(rig, monkeypatch)
     monkeypatch.setattr(context, "longest_side", lambda: 256)
     with pytest.raises(Sim2RealError, match="256 pixels a side"):
         Renderer(rig).labels(rig.states())
+
+
+def test_a_resized_shape_keeps_its_declared_size_and_a_learned_one_has_its_own(rig):
+    block = rig.objects[1]
+    declared = np.ptp(block.declared_bounds, axis=0) / 2
+    for scale, expected in (([1.1, 0.9, 1], [1, 1, 1]), ([1.4, 1, 1], [1.4, 1, 1])):
+        part = replace(block, source=block.surface.scaled(np.array(scale)))
+        np.testing.assert_allclose(half_sides_m(part), declared * expected, rtol=0.01)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are always Unicode")
+def test_a_scene_is_written_and_read_under_a_latin_1_name(tmp_path):
+    scene = np.random.default_rng(0).random((6, 8, 3), np.float32)
+    path = tmp_path / os.fsdecode(b"sc\xe8nes/caf\xe9.exr")
+    write_scene(path, scene)
+    np.testing.assert_array_equal(read_scene(path), scene)

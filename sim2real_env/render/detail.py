@@ -2,6 +2,25 @@
 
 import numpy as np
 
+from sim2real_env.rig.rig import Part
+
+_AS_DECLARED = 0.15  # fitting resizes a declared shape by less than this share
+
+
+def half_sides_m(part: Part) -> np.ndarray:
+    """(3,) the size that a part's level of detail and its contact shadow go by.
+
+    That is the declared size unless the shape proved quite another. So a small correction moves no
+    welding grid, and version 1 translators, which were fitted to the declared size, draw alike.
+    """
+    declared, actual = np.ptp([part.declared_bounds, part.bounds], axis=1) / 2
+    is_alike = np.allclose(actual, declared, rtol=_AS_DECLARED, atol=part.tolerance_m)
+    return declared if is_alike else actual
+
+
+def radius_m(part: Part) -> float:
+    return float(np.linalg.norm(half_sides_m(part)))
+
 
 def coarsened(
     vertices: np.ndarray, faces: np.ndarray, cell_m: float, kinds: np.ndarray | None = None

@@ -8,7 +8,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import context, gl
-from sim2real_env.render.detail import coarsened, merge
+from sim2real_env.render.detail import coarsened, merge, radius_m
 from sim2real_env.render.solids import Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size, view_in
@@ -186,7 +186,7 @@ class Renderer:
                 if self.camera.distortion.any():
                     vertices, faces = subdivided(vertices, faces, _CLOSE_UP_EDGE_M)
             elif np.prod(self.camera.size) <= _SMALL_PIXELS:
-                cell_m = min(depth / self.camera.focal_px, part.radius_m / 5)
+                cell_m = min(depth / self.camera.focal_px, radius_m(part) / 5)
                 kinds = np.round(vertices[:, 3:] * [0.7, 0.7, 0.7, 16, 16])
                 positions, kept, faces = coarsened(surface.vertices, faces, cell_m, kinds)
                 vertices = np.hstack([positions, vertices[kept, 3:]])

@@ -9,7 +9,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
-from sim2real_env.render.detail import coarsened, merge
+from sim2real_env.render.detail import coarsened, half_sides_m, merge, radius_m
 from sim2real_env.render.scenes import Poses, Renderer
 from sim2real_env.render.solids import Solids
 from sim2real_env.rig import Rig, States
@@ -153,7 +153,7 @@ class Shading:
 
     def _shadow_casters(self) -> Solids:
         coarse = [
-            coarsened(p.surface.shadow_vertices, p.surface.shadow_faces, p.radius_m / 8)
+            coarsened(p.surface.shadow_vertices, p.surface.shadow_faces, radius_m(p) / 8)
             for p in self.renderer.rig.parts
         ]
         vertices, faces = merge([(positions, faces) for positions, _, faces in coarse])
@@ -165,7 +165,7 @@ class Shading:
         rig, camera = self.renderer.rig, self.renderer.camera
         squares = []
         for part in rig.parts:
-            radius = np.cbrt(np.maximum(part.bounds[1] - part.centre, 1e-3).prod())
+            radius = np.cbrt(np.maximum(half_sides_m(part), 1e-3).prod())
             corners = [[*part.centroid, radius, x, y] for y in (-1, 1) for x in (-1, 1)]
             squares.append((np.array(corners), np.array([[0, 1, 2], [2, 1, 3]])))
         vertices, faces = merge(squares)

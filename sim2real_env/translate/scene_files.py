@@ -1,5 +1,6 @@
 """Scenes as files: 8-bit and 16-bit PNG or TIFF, and EXR. Red is u, green is v, blue the label."""
 
+import os
 from pathlib import Path
 
 import cv2
@@ -42,7 +43,7 @@ def _read_exr(path: Path) -> np.ndarray | None:
     import OpenEXR
 
     try:
-        with OpenEXR.File(str(path), separate_channels=True) as file:
+        with OpenEXR.File(os.fsencode(path), separate_channels=True) as file:
             return np.dstack([file.channels()[name].pixels for name in "RGB"])
     except (RuntimeError, ValueError, KeyError):
         return None
@@ -57,9 +58,10 @@ def write_scene(path: Path, scene: np.ndarray) -> None:
         OpenEXR.File(header, {"RGB": np.ascontiguousarray(scene)}) as file,
     ):
         try:
-            file.write(str(partial))
-        except RuntimeError as error:
-            raise Sim2RealError(f"Cannot write {path}: {error}") from None
+            file.write(os.fsencode(partial))
+        except (RuntimeError, UnicodeDecodeError) as error:  # the library's message holds the path
+            cause = os.fsdecode(error.object) if isinstance(error, UnicodeDecodeError) else error
+            raise Sim2RealError(f"Cannot write {path}: {cause}") from None
 
 
 def label_values(scenes: list[np.ndarray]) -> np.ndarray:
