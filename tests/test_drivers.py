@@ -4,6 +4,7 @@ import re
 import runpy
 import sys
 import threading
+from collections import deque
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -53,6 +54,11 @@ def test_the_command_line_makes_a_driver_from_a_module_in_the_current_folder(exa
     assert "ok   arm: an arm in memory, 7 joints" in doctor("my_arm:connect")
     assert "No module named 'my_leg'" in doctor("my_leg:connect")
     assert "IPv4" in doctor("localhost:502")
+    assert "file.py:factory, not 'my_arm.py'" in doctor("my_arm.py")
+    assert "There is no file my_leg.py" in doctor("my_leg.py:connect")
+    assert "no attribute 'Arm'" in doctor("my_arm.py:Arm")
+    for file in ("my_arm.py", Path.cwd() / "my_arm.py"):
+        assert "ok   arm: an arm in memory, 7 joints" in doctor(f"{file}:connect")
 
 
 def test_overlay_draws_a_drivers_joints_and_does_not_start_it(example, imitator, tmp_path):
@@ -105,6 +111,64 @@ def test_what_is_no_driver_is_refused(example, rig):
     for arm in (example.MyArm, example.Controller([0] * 7), 192):
         with pytest.raises(Sim2RealError, match="is not a driver"):
             guarding(rig, arm)
+    with pytest.raises(Sim2RealError, match=r"it lacks start\(\), head_for\(\)\. "):
+        guarding(rig, SimpleNamespace(joints=throw, start=None, stop=throw))
+
+
+class Sluggish:
+    """Obeys each command `delay` periods late, at `share` of its speed. It is the clock too."""
+
+    def __init__(self, rig, share, delay, period_s):
+        self.at, self.share, self.period_s = rig.home, share, period_s
+        self.now_s, self.stopped, self.queue = 0.0, False, deque([(rig.home, 0)] * delay)
+
+    def monotonic(self):
+        return self.now_s
+
+    def joints(self):
+        return self.at
+
+    def start(self, *_):
+        pass
+
+    def head_for(self, goal, speed):
+        self.queue.append((goal, speed))
+        goal, speed = self.queue.popleft()
+        part = min(1, speed * self.period_s / (np.abs(goal - self.at).max() + 1e-12))
+        self.at = self.at + self.share * part * (goal - self.at)
+        self.now_s += self.period_s
+
+    def stop(self):
+        self.stopped = True
+
+
+def turn_the_wrist(rig, arm, monkeypatch, steps):
+    monkeypatch.setattr("sim2real_env.real.guard.time", arm)
+    guard = guarding(rig, arm)
+    monkeypatch.setattr(guard.limits, "objection", lambda *_: None)
+    for step in steps:
+        guard.move(arm.at + step * np.eye(7)[6])
+    guard.stop()
+
+
+@pytest.mark.parametrize(
+    ("share", "steps"), [(0, [0.1]), (0, [0.1, -0.1, 0.1]), (np.radians(1), [0.1]), (-1, [0.1])]
+)
+def test_an_arm_that_stands_crawls_or_backs_away_is_stopped(rig, monkeypatch, share, steps):
+    arm = Sluggish(rig, share, 0, 0.1)
+    with pytest.raises(ArmFault, match="does not follow its commands"):
+        turn_the_wrist(rig, arm, monkeypatch, steps * 20)
+    assert arm.stopped
+    assert 1.4 < arm.now_s < 1.7
+
+
+@pytest.mark.parametrize(("delay", "period_s"), [(2, 0.1), (20, 0.01), (0, 1)])
+def test_a_slow_or_late_arm_is_no_fault_whatever_the_agent_does(rig, monkeypatch, delay, period_s):
+    rng = np.random.default_rng(0)
+    steps = np.repeat(rng.choice([-0.04, -0.01, 0, 0.001, 0.04], 100), rng.integers(1, 9, 100))
+    arm = Sluggish(rig, 0.5, delay, period_s)
+    turn_the_wrist(rig, arm, monkeypatch, [*[0.04] * 40, *steps])
+    assert arm.at[6] != rig.home[6]
 
 
 def test_a_monitor_or_an_obstacle_holds_the_arm(example, rig):

@@ -92,6 +92,10 @@ def test_a_function_may_warm_up_too_but_must_give_rgb():
         assert (camera.newer_than(0, 0).image == picture).all()
     with pytest.raises(Sim2RealError, match="uint8 RGB"):
         Feed(lambda: picture / 255)
+    with pytest.raises(CameraLost, match="returned None"):
+        Feed(lambda: None)
+    with pytest.raises(CameraLost, match=r"a tuple.*COLOR_BGR2RGB"):
+        Feed(lambda: (True, picture))
 
 
 def test_an_unplugged_device_is_lost_and_a_capped_one_is_called_black(webcam, monkeypatch):

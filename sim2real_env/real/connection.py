@@ -1,11 +1,10 @@
 """From what a user gives as `arm` to a driver whose every answer is checked."""
 
-import pkgutil
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from operator import attrgetter
+from typing import cast
 
 import numpy as np
 
@@ -13,8 +12,10 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.real.drivers import STOP_UNCONFIRMED, ArmFault, ArmSource, Driver
 from sim2real_env.real.xarm import XArm
 from sim2real_env.rig import Rig
+from sim2real_env.tasks.importing import import_user_code
 
-_FACTORY = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+_FACTORY = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
+_METHODS = ("joints", "start", "head_for", "stop")
 _PAST_LIMITS = 0.35  # radians or metres; an arm may have a little more travel than its URDF
 
 
@@ -25,12 +26,14 @@ class Connection(AbstractContextManager["Connection"]):
         driver: object = arm
         if isinstance(arm, str):
             driver = _made_by(arm, rig) if _FACTORY.fullmatch(arm) else XArm(arm, rig)
-        if isinstance(driver, type) or not isinstance(driver, Driver):
+        if isinstance(driver, type):
+            raise Sim2RealError(f"The class {driver.__name__} is not a driver. Give an instance.")
+        if missing := [name for name in _METHODS if not callable(getattr(driver, name, None))]:
             raise Sim2RealError(
-                f"{driver!r} is not a driver: an instance with the methods joints, start, head_for "
-                "and stop. See docs/drivers.md."
+                f"This {type(driver).__name__} is not a driver: it lacks "
+                f"{', '.join(f'{name}()' for name in missing)}. See docs/drivers.md."
             )
-        self._driver, self._rig = driver, rig
+        self._driver, self._rig = cast(Driver, driver), rig
         self.description = str(getattr(driver, "description", type(driver).__name__))
 
     def joints(self) -> np.ndarray:
@@ -68,10 +71,11 @@ class Connection(AbstractContextManager["Connection"]):
 
 
 def _made_by(factory: str, rig: Rig | None) -> object:
-    if (here := str(Path.cwd())) not in sys.path:  # an installed command does not look there
-        sys.path.append(here)
-    with _blaming(f"Making the driver {factory}"):
-        return pkgutil.resolve_name(factory)(rig)
+    module, _, name = factory.rpartition(":")
+    with _blaming(f"Importing {factory}"):
+        make = attrgetter(name)(import_user_code(module))
+    with _blaming(f"Calling {name}(rig)"):
+        return make(rig)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ class Driver(Protocol):
 
 
 ArmSource = str | Driver
-"""An xArm's IPv4 address, a driver, or the `module:factory` that makes one from a rig."""
+"""An xArm's IPv4 address, a driver, or a rig's factory of one: `module:name` or `file.py:name`."""
 
 
 class SimulatedArm:

@@ -209,7 +209,14 @@ def _behind_links(name: str) -> str:
 def _called(
     camera: Callable[[], np.ndarray | None], closed: threading.Event
 ) -> Iterator[np.ndarray]:
-    while not closed.is_set() and (given := camera()) is not None:
+    while not closed.is_set():
+        if (given := camera()) is None:
+            raise CameraLost("its function returned None instead of a frame.")
+        if isinstance(given, tuple):
+            raise CameraLost(
+                "its function returned a tuple, as OpenCV's read() does. Return the frame alone, "
+                "as RGB: cv2.cvtColor(capture.read()[1], cv2.COLOR_BGR2RGB)."
+            )
         image = np.array(given)  # a copy, as the caller may draw its next frame in the same buffer
         if not image.size:
             closed.wait(0.01)

@@ -13,6 +13,7 @@ import numpy as np
 from sim2real_env.control import CONTROL_HZ
 from sim2real_env.real.connection import Connection
 from sim2real_env.real.drivers import ArmFault, ArmSource, SimulatedArm
+from sim2real_env.real.following import Following
 from sim2real_env.real.limits import Limits
 from sim2real_env.rig import Rig
 from sim2real_env.rig.envelope import Envelope
@@ -54,6 +55,7 @@ class Guard(AbstractContextManager["Guard"]):
         with self._driving() as driver:
             joints = driver.joints()
             self._step = np.stack([joints, joints])  # where the last command began and ends
+            self._following = Following(joints)
             box = np.vstack([envelope.tool_box, rig.arm.tool_pose(joints)[:3, 3]])
             fence = np.stack([box.min(0) - _FENCE_SLACK_M, box.max(0) + _FENCE_SLACK_M])
             driver.start(fence, JOINT_SPEED, TOOL_SPEED)
@@ -86,6 +88,7 @@ class Guard(AbstractContextManager["Guard"]):
 
         `object_poses` are (K, 4, 4), NaN where not located. `pace` is a share of the speed cap.
         Each obstacle is the convex hull of (P, 3) points in the base frame, for this step only.
+        An arm that has not followed the earlier steps is stopped.
         """
         with self._driving() as driver:
             start, goal = self.joints(), np.asarray(goal, float)
@@ -99,17 +102,20 @@ class Guard(AbstractContextManager["Guard"]):
             tools = self._rig.arm.tool_pose(path)[:, :3, 3]
             tool_m = 3 * np.linalg.norm(np.diff(tools, axis=0), axis=1).max()
             speed = min(JOINT_SPEED, TOOL_SPEED * min(travel, _STEP_RAD) / (tool_m + 1e-9))
+            speed = float(speed * np.clip(np.nan_to_num(pace), 0.05, 1))
+            self._following.send(start, path[-1], speed, time.monotonic())
             self._reraise()
             self._under_way, self._step = True, path[[0, -1]]
-            driver.head_for(path[-1], float(speed * np.clip(np.nan_to_num(pace), 0.05, 1)))
+            driver.head_for(path[-1], speed)
             return None
 
     def hold(self) -> None:
         """Cut short the step under way. Later calls send nothing, so the arm cannot creep."""
         with self._driving() as driver:
             if self._under_way:
-                self._under_way = False
-                driver.head_for(self.joints(), JOINT_SPEED / 4)
+                self._under_way, joints = False, self.joints()
+                self._following.send(joints, joints, 0, time.monotonic())
+                driver.head_for(joints, JOINT_SPEED / 4)
 
     def travel(self, goal: np.ndarray, pace: float, check: Callable[[], object] = bool) -> None:
         """Go all the way to `goal`, and return once the arm stands still there.

@@ -170,7 +170,7 @@ def _connect(address: str) -> Any:
     except ValueError:
         raise Sim2RealError(
             "The arm must be an xArm's IPv4 address, such as 192.168.1.200, or a driver's "
-            f"module:factory, not {address!r}."
+            f"module:factory or file.py:factory, not {address!r}."
         ) from None
     with contextlib.redirect_stdout(io.StringIO()):  # the SDK prints banners
         try:
