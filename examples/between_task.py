@@ -21,18 +21,13 @@ class Between(sim2real_env.Task):
     def choose_goal(self, rng, scene, options):
         """An option that is left out is drawn. A camera may not have seen any object yet."""
         count = len(self.rig.objects)
-        named = [self.index(options[key]) for key in self.options if key in options]
+        names = [options[key] for key in self.options if key in options]
+        named = [sim2real_env.object_index(self.rig, name) for name in names]
         if len(set(named)) < len(named):
             raise sim2real_env.Sim2RealError("first and second must be different objects.")
         others = [k for k in rng.permutation(count) if k not in named]
         others.sort(key=lambda k: not scene.present[0, k])
         return {"pair": np.eye(count)[(named + others)[:2]].sum(0)}
-
-    def index(self, name):
-        names = [part.name for part in self.rig.objects]
-        if name not in names:
-            raise sim2real_env.Sim2RealError(f"An object is one of {names}, not {name!r}.")
-        return names.index(name)
 
     def required_objects(self, goal):
         return np.flatnonzero(goal["pair"])

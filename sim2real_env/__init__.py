@@ -23,7 +23,7 @@ _HOMES = {
     "perception.tracking": ("track",),
     "policies": ("Policy", "load_policy", "predict", "train"),
     "policies.dataset": ("ExpertDataset",),
-    "tasks.task": ("Moment", "TargetTask", "Task"),
+    "tasks.task": ("Moment", "TargetTask", "Task", "object_index"),
     "control.modes": ("JointTarget", "ToolTarget"),
     "rig.envelope": ("Envelope",),
     "sim": ("Simulator",),

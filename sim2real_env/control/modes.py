@@ -96,8 +96,6 @@ class ActionMode(ABC):
         self, target: Target, joints: np.ndarray, tool_pose: np.ndarray
     ) -> np.ndarray:
         """The action for one step straight at `target`. If that has a NaN, the arm holds still."""
-        if not isinstance(target, Target):
-            raise Sim2RealError(f"An expert gives a ToolTarget or a JointTarget, not {target!r}.")
         if not target.is_known():
             return self.hold(joints)
         return self._action(target, joints, tool_pose).astype(np.float32)

@@ -16,7 +16,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.rig import Rig, States, load_rig
 from sim2real_env.rig.camera import Size
-from sim2real_env.tasks import task_class
+from sim2real_env.tasks import checks, task_class
 from sim2real_env.tasks.task import Task
 from sim2real_env.translate import Translator, load_translator
 
@@ -45,7 +45,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.render_mode, self.size = render_mode, as_size(image_size)
         self.rig = _through(load_rig(rig or kind.cell / "rig.yaml"), camera)
         self._window = Window(kind.__name__) if render_mode == "human" else None
-        self.task = kind(self.rig)
+        self.task = checks.instance(kind, self.rig)
         if tolerance is not None:
             self.tolerance = tolerance
         self.episode = Episode(self.task, action_mode, control_hz, reward, light)

@@ -14,6 +14,7 @@ from sim2real_env.rig import States
 from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.sampling import alike_by_y
 from sim2real_env.sim.world import Contact, Snapshot, World
+from sim2real_env.tasks import checks
 from sim2real_env.tasks.task import Goal, Moment, Task
 
 Info = dict[str, Any]
@@ -66,11 +67,11 @@ class Episode:
 
     def reset(self, rng: np.random.Generator, options: Mapping[str, Any]) -> Info:
         start, scene = self._layout(rng, options)
-        goal = self.task.choose_goal(rng, scene, options)
-        for k in self.task.required_objects(goal):
+        goal = checks.goal(self.task, rng, scene, options)
+        for k in checks.required_objects(self.task, goal):
             if not scene.present[0, k]:
                 raise Sim2RealError(f"The task needs {self.rig.objects[k].name}, which is absent.")
-        allowed = self._allowed_contacts(goal)
+        allowed = checks.allowed_contacts(self.task, goal)
         self._now = None
         self.world.reset(start)
         for pair, depth_m in (touching := self.world.overlaps_m()).items():
@@ -79,6 +80,7 @@ class Episode:
         demonstrator = scene if self._demonstrated else None
         self.progress = Progress(goal, demonstrator, allowed.union(touching))
         self._sense(joints := self.world.joints(), self.rig.arm.tool_pose(joints))
+        checks.observation(self.task, self.now)
         return self._info()
 
     def settle(self, joints: np.ndarray, tool_pose: np.ndarray) -> tuple[float, bool, Info]:
@@ -90,13 +92,13 @@ class Episode:
         info = self._info()
         reward = float(info["is_success"])
         if self._dense:
-            reward += float(self.task.reward(before, self.now)) - progress.knocked
+            reward += checks.reward(self.task, before, self.now) - progress.knocked
         progress.terminated = info["is_success"] or progress.knocked
         return reward, progress.terminated, info
 
     def expert_action(self) -> np.ndarray:
         now = self.now
-        return self.mode.action_towards(self.task.expert(now), now.joints, now.tool_pose)
+        return self.mode.action_towards(checks.expert(self.task, now), now.joints, now.tool_pose)
 
     def get_state(self, rng: np.random.Generator) -> EnvState:
         _ = self.now  # refuses an environment that was never reset
@@ -129,10 +131,7 @@ class Episode:
         rig, task = self.rig, self.task
         shown = "demonstrator" if self._demonstrated else "objects"
         task.check_options(options, ("joints", shown, "light"))
-        drawn = task.reset(rng)
-        if not (isinstance(drawn, States) and len(drawn) == 1):
-            raise Sim2RealError(f"A task's reset gives one state, from rig.states, not {drawn!r}.")
-        scene = drawn.copy()
+        scene = checks.first_scene(task, rng).copy()
         start = rig.states() if self._demonstrated else scene
         # A stream of its own, drawn from at every reset, so that no option shifts any other draw.
         light_rng = rng.spawn(1)[0]
@@ -147,28 +146,13 @@ class Episode:
                 state.joints[0] = given_joints(rig, options[name], name)
         return start, scene
 
-    def _allowed_contacts(self, goal: Goal) -> frozenset[Contact]:
-        allowed = frozenset(map(frozenset, self.task.allowed_contacts(goal)))
-        names = {part.name for part in self.rig.parts}
-        for pair in allowed:
-            if len(pair) != 2 or not pair <= names:
-                raise Sim2RealError(
-                    f"An allowed contact is two of {', '.join(sorted(names))}, not {set(pair)}."
-                )
-        return allowed
-
     def _sense(self, joints: np.ndarray, tool_pose: np.ndarray) -> None:
         scene = self.progress.demonstrator or self.world.current_state()
         self._now = Moment(joints, tool_pose, scene, self.progress.goal, self.world.contacts)
 
     def _info(self) -> Info:
-        now, knocked = self.now, self.progress.knocked
-        success = bool(self.task.success(now)) and not knocked
-        return {
-            "is_success": success,
-            "distance": float(self.task.distance(now)),
-            "knocked": knocked,
-        }
+        (distance, done), knocked = checks.outcome(self.task, self.now), self.progress.knocked
+        return {"is_success": done and not knocked, "distance": distance, "knocked": knocked}
 
 
 def advance(episodes: Sequence[Episode], actions: np.ndarray) -> list[tuple[float, bool, Info]]:

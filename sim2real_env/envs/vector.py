@@ -1,6 +1,6 @@
 """Many translated environments in one process, painted a batch at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -97,6 +97,8 @@ class TranslatedVectorEnv(VectorCells):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Observation, Info]:
+        if not isinstance(options or {}, Mapping):
+            raise Sim2RealError(f"reset takes a dict of options, not {options!r}.")
         options = dict(options or {})
         chosen = options.pop("reset_mask", np.ones(self.num_envs, bool))
         self._check_count(chosen, "entries in reset_mask")

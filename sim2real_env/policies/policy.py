@@ -20,7 +20,7 @@ from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
 from sim2real_env.rig.table import known_states
 from sim2real_env.stored import Tree
-from sim2real_env.tasks import task_class
+from sim2real_env.tasks import checks, task_class
 from sim2real_env.tasks.task import Task
 
 
@@ -117,7 +117,7 @@ class Policy:
         goal = {key: observation[key] for key in task.goal_space()}
         scene = self.rig.states(**{self.unknown: believed[None]})
         now = task.estimated_moment(observation["joints"].astype(float), scene, goal)
-        return mode.action_towards(task.expert(now), now.joints, now.tool_pose)
+        return mode.action_towards(checks.expert(task, now), now.joints, now.tool_pose)
 
 
 def load_policy(

@@ -17,6 +17,7 @@ from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.env import RealCellEnv
 from sim2real_env.real.feed import RecordingEnded, Source
 from sim2real_env.rig import Rig
+from sim2real_env.tasks import checks
 from sim2real_env.tasks.task import Task
 
 # In steps: the arm rests once it is this near its goal, until the goal is this far away. So noise
@@ -59,7 +60,8 @@ def deploy(
         None if record is None else check_output(record, overwrite),
         load_policy(policy),
     )
-    task = policy.task_class(policy.rig)
+    task = checks.instance(policy.task_class, policy.rig)
+    task.check_options(options or {})
     named = {} if target is None else {"target": target}
     options = _complete({**(options or {}), **named}, task, is_real=arm is not None)
     with ExitStack() as stack:
@@ -73,7 +75,7 @@ def deploy(
         stack.enter_context(suppress(RecordingEnded))
         while time.monotonic() < deadline:
             now = env.now
-            steps = env.task.expert(now).steps_away(now.joints, now.tool_pose)
+            steps = checks.expert(env.task, now).steps_away(now.joints, now.tool_pose)
             run.resting = steps < (_WAKE_BEYOND if run.resting else _REST_WITHIN)
             action = env.action_mode.hold(now.joints) if run.resting else env.expert_action()
             observation, *_, info = env.step(action)
@@ -100,5 +102,5 @@ def _complete(options: dict[str, Any], task: Task, is_real: bool) -> dict[str, A
         among = f" A target is one of {', '.join(names)}." if "target" in missing else ""
         raise Sim2RealError(f"Say what the real arm should do: give {', '.join(missing)}.{among}")
     rng = np.random.default_rng(0)
-    task.choose_goal(rng, task.reset(rng), options)
+    checks.goal(task, rng, checks.first_scene(task, rng), options)
     return options

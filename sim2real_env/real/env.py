@@ -26,9 +26,9 @@ from sim2real_env.real.feed import MAX_AGE_S, CameraLost, Feed, Frame, Source
 from sim2real_env.real.guard import Guard
 from sim2real_env.real.monitors import AGREEING_FRAMES, CameraMonitors
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig import Rig, States, load_rig
 from sim2real_env.rig.camera import Size, resize
-from sim2real_env.tasks import task_class
+from sim2real_env.tasks import checks, task_class
 from sim2real_env.tasks.task import Goal, Moment, Task
 
 _LOST_AFTER_S = 3.0
@@ -66,7 +66,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             name = task if isinstance(task, str) else task.__name__
             raise Sim2RealError(f"This is a {self.policy.task} policy, and the task is {name}.")
         self.render_mode, self._size = render_mode, as_size(image_size)
-        self.task = self.policy.task_class(self.rig)
+        self.task = checks.instance(self.policy.task_class, self.rig)
         self.action_mode = self.task.action_mode(action_mode)
         self.control_hz = as_rate(self.task.control_hz if control_hz is None else control_hz)
         self.metadata = self.metadata | {"render_fps": self.control_hz}
@@ -88,6 +88,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         self._frame: Frame | None = None
         self._now: Moment | None = None
         self._goal: Goal | None = None
+        self._goal_seed = 0
         self._options: dict[str, Any] = {}
         self._held: str | None = None
         self._acted = 0.0
@@ -108,6 +109,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             self._guard.hold()
             self.task.check_options(options or {})
             self._options, self._goal, self._held = dict(options or {}), None, None
+            self._goal_seed = int(self.np_random.integers(1 << 62))
             if self._monitor.tracker:
                 self._monitor.tracker.restart()
             for _ in range(AGREEING_FRAMES - 1):
@@ -137,7 +139,9 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
     def expert_action(self) -> np.ndarray:
         """What the task's expert would do, if the cell is as it is believed to be."""
         now = self.now
-        return self.action_mode.action_towards(self.task.expert(now), now.joints, now.tool_pose)
+        return self.action_mode.action_towards(
+            checks.expert(self.task, now), now.joints, now.tool_pose
+        )
 
     def render(self) -> Any:
         """The newest frame, with the outline of what is believed and of the arm that follows.
@@ -200,19 +204,31 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         if image.shape[1::-1] != self.rig.camera.size:
             image = np.zeros((*self.rig.camera.size[::-1], 3), np.uint8)
         self._now = now = self._moment()
-        success = bool(self.task.success(now)) and not self._objection()
-        distance = float(self.task.distance(now))
+        checks.observation(self.task, now)
+        distance, done = checks.outcome(self.task, now)
+        success = done and not self._objection()
         observation = {k: np.nan_to_num(v) for k, v in self.task.full_observation(now).items()}
         observation["image"] = self.rig.camera.prepare(image, self._size).copy()
         return observation, {"is_success": success, "distance": distance, "held": self._held or ""}
 
     def _moment(self) -> Moment:
-        """The goal is chosen again at each frame, until all that it rests on has been seen."""
+        """The goal is chosen again at each frame, until all that it rests on is seen clearly."""
         belief, goal = self._monitor.belief, self._goal
         now = self.task.estimated_moment(self._guard.joints(), belief.state, goal or {})
         if goal is None:
-            goal = self.task.choose_goal(self.np_random, now.scene, self._options)
-            belief.needed = list(self.task.required_objects(goal))
-            if all(np.isfinite(value).all() for value in goal.values()):
+            rng = np.random.default_rng(self._goal_seed)  # so that only the scene changes it
+            goal = checks.goal(self.task, rng, self._seen_clearly(now), self._options)
+            belief.needed = checks.required_objects(self.task, goal)
+            is_whole = all(np.isfinite(value).all() for value in goal.values())
+            if is_whole and self._guard.objection(now.joints) is None:
                 self._goal = goal
         return replace(now, goal=goal)
+
+    def _seen_clearly(self, now: Moment) -> States:
+        """The scene without the objects that were only glimpsed, or have since been lost."""
+        belief, scene = self._monitor.belief, now.scene.copy()
+        for k in np.flatnonzero(scene.present[0]).tolist():
+            belief.needed = [k]
+            if belief.objection(now.joints):
+                scene.object_poses[0, k] = np.nan
+        return scene

@@ -1,16 +1,14 @@
 """Tasks by name, and their Gymnasium ids. Importing the package runs this, so it loads no task."""
 
-import importlib
 import pkgutil
 import re
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import gymnasium
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.tasks.defaults import EPISODE_STEPS
+from sim2real_env.tasks.importing import import_user_code
 
 if TYPE_CHECKING:
     from sim2real_env.tasks.task import Task
@@ -51,29 +49,14 @@ def task_class(task: "str | type[Task]") -> "type[Task]":
 
 
 def import_tasks(module: str) -> None:
-    """Run a user's `.py` file, or a module as `python -m` would find it."""
-    path = Path(module).resolve()
-    is_file = module.endswith(".py")
-    if is_file and not path.is_file():
-        raise Sim2RealError(f"There is no file {module}.")
-    name = path.stem if is_file else module
-    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
-    try:
-        loaded = importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise Sim2RealError(f"Cannot import {module}: {error}.") from None
-    if is_file and getattr(loaded, "__file__", None) != str(path):
-        raise Sim2RealError(f"Python has another module called {name}, so rename {module}.")
+    """Run the user's file or module that registers them."""
+    import_user_code(module)
 
 
 def _checked(task: object) -> "type[Task]":
-    from sim2real_env.tasks.task import Task
+    from sim2real_env.tasks.checks import subclass
 
-    if not (isinstance(task, type) and issubclass(task, Task)):
-        raise Sim2RealError(f"A task is a subclass of sim2real_env.Task, not {task!r}.")
-    if missing := sorted(task.__abstractmethods__):
-        raise Sim2RealError(f"{task.__qualname__} must define {' and '.join(missing)}.")
-    return task
+    return subclass(task)
 
 
 def _register(name: str, task: "type[Task] | str", steps: int) -> None:

@@ -135,6 +135,8 @@ class Task(ABC):
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any], others: tuple[str, ...] = ()) -> None:
+        if not isinstance(options, Mapping):
+            raise Sim2RealError(f"{cls.__name__} takes a dict of options, not {options!r}.")
         for name in options:
             if name not in (known := (*cls.options, *others)):
                 raise Sim2RealError(
