@@ -78,10 +78,10 @@ class Glimpsing(Scripted):
     def eval(self):
         return self
 
-    def estimate(self, image, joints=None):
+    def estimate(self, *given):
         if self.layouts:
             self.report(*self.layouts.pop(0))
-        return super().estimate(image, joints)
+        return super().estimate(*given)
 
 
 def test_a_real_goal_rests_on_the_settled_scene_and_is_then_kept(reacher, monkeypatch):
