@@ -78,10 +78,10 @@ class Glimpsing(Scripted):
     def eval(self):
         return self
 
-    def estimate(self, *given):
+    def estimate(self, image, *_):
         if self.layouts:
             self.report(*self.layouts.pop(0))
-        return super().estimate(*given)
+        return super().estimate(image)
 
 
 def test_a_real_goal_rests_on_the_settled_scene_and_is_then_kept(reacher, monkeypatch):
