@@ -17,7 +17,7 @@ from harness.fake_controller import FakeController
 from sim2real_env.perception.estimator import Estimate
 from sim2real_env.perception.photometric import PhotometricObjective
 from sim2real_env.perception.verification import Verified
-from sim2real_env.photos import Photos
+from sim2real_env.photos import Photos, write_picture
 from sim2real_env.real.limits import Limits
 from sim2real_env.real.obstacles import KEPT_FRAMES, ObstacleTracker
 from sim2real_env.rig.envelope import Envelope
@@ -205,6 +205,17 @@ def test_a_real_arm_waits_for_a_hand_and_then_reaches(scene, reacher, translator
     assert len(gaps_m) == 3
     assert min(gaps_m) > 0.05
     np.testing.assert_allclose(rig.arm.tool_pose(run.joints)[:3, 3], scene.above_can, atol=0.005)
+
+
+def test_without_an_arm_a_hand_is_an_obstacle_and_an_arm_away_from_home_is_not(
+    scene, reacher, tmp_path
+):
+    forearm = box(scene.above_can + np.array([0, 0.4, 0.03]), [0.06, 0.9, 0.05])
+    write_picture(tmp_path / "hand.png", pasted(scene.rig, scene.photo, forearm, SKIN))
+    for photo, is_held in ((tmp_path / "hand.png", True), (REACH / "val/000.jpg", False)):
+        with sim2real_env.RealCellEnv(reacher, photo) as env:
+            env.reset(options={"target": "block"})
+            assert bool(env._monitor.obstacles) == is_held
 
 
 def test_physics_and_the_guard_use_learned_shapes_beside_a_rig_file(translator):

@@ -174,13 +174,22 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         unsettled = "the goal rests on something unseen" if self._goal is None else None
         return self._guard.objection(self.now.joints) or unsettled
 
-    def _joints_in_view(self) -> np.ndarray | None:
+    def _joints_in_view(self, image: np.ndarray) -> np.ndarray | None:
         """The camera does not show a simulated arm. It shows the real one, which may be parked."""
         if self.task.unknown == "joints":
             return None
         if self._arm_is_real:
             return self._guard.joints()
-        return self.rig.home if self.rig.parked else None
+        return self.rig.home if self._shows_parked_arm(image) else None
+
+    def _shows_parked_arm(self, image: np.ndarray) -> bool:
+        """An arm that is taken to be at home, and is not, would count as an obstacle."""
+        verifier, camera = self.policy.estimator.verifier, self.rig.camera
+        if verifier is None or not self.rig.parked or image.shape[1::-1] != camera.size:
+            return False
+        photo = verifier.objective.target(camera.prepare(image, self.policy.estimator.camera.size))
+        margins = verifier.judge_links(verifier.objective.compare(photo, self.rig.states()))
+        return all((each >= 0).all() for each in margins.values())
 
     def _look(self, due: float) -> Frame:
         """Show the monitors the first new frame after the time `due`, and return the newest."""
@@ -189,7 +198,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         frame = self._feed.newer_than(after, MAX_AGE_S - _LOOK_EVERY_S)
         if frame is not None:
             self._frame = frame
-            self._monitor.see(frame, self._joints_in_view())
+            self._monitor.see(frame, self._joints_in_view(frame.image))
         assert self._frame is not None
         if time.monotonic() - self._frame.arrived > _LOST_AFTER_S and frame is None:
             raise CameraLost(f"Lost {self._feed.name}: no frame for {_LOST_AFTER_S:.0f} s.")
