@@ -236,12 +236,26 @@ class Carving(SizeFit):
         ) / self._band
 
     @torch.no_grad()
-    def mesh(self) -> Mesh | None:
+    def lowered(self, mesh: Mesh, height_m: float) -> Mesh:
+        """Its `mesh` at a lower height, with each sighting moved back so that it looks the same.
+
+        A shadow or a reflection at its foot passes for more of the object, which then seems taller
+        and nearer. So the excess is cut from the foot.
+        """
+        eye_m = float(self._eyes[:, 2].median()) * self._unit
+        scale = (eye_m - height_m) / (eye_m - mesh.bounds[1, 2])
+        floor_m = eye_m - eye_m / scale
+        cut = self.mesh(floor_m) or mesh
+        self._offsets[:, :2] = torch.lerp(self._eyes[:, :2], self._offsets[:, :2], scale)
+        return Mesh((cut.vertices - [0, 0, floor_m]) * scale, cut.faces)
+
+    @torch.no_grad()
+    def mesh(self, floor_m: float = 0.0) -> Mesh | None:
         """The largest piece of the zero level set, by marching cubes. None if nothing is left."""
         import trimesh
         from skimage.measure import marching_cubes
 
-        distances = np.maximum(self._field().numpy() * self._unit, -self._axes[2])
+        distances = np.maximum(self._field().numpy() * self._unit, floor_m - self._axes[2])
         if distances.min() >= 0:
             return None
         voxel_m = np.array([axis[1] - axis[0] for axis in self._axes])

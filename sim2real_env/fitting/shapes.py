@@ -65,9 +65,13 @@ def learn_shape(part: Part, outlines: Outlines, posed: bool, symmetric: bool) ->
             resized.motions(),
             bool(np.abs(scale - 1).max() > 0.04),
         )
-    surface = prepare_surface(mesh if posed else _to_the_ruler(part, mesh), _TOLERANCE_M)
     if posed:
-        return Shape(surface, True, carving.motions())
+        return Shape(prepare_surface(mesh, _TOLERANCE_M), True, carving.motions())
+    # Outlines seen from above overstate a top by about a pixel.
+    height_m, ruler_m = mesh.bounds[1, 2], part.declared_bounds[1, 2] + outlines.pixel_m
+    if ruler_m < height_m < min((1 + 1.5 * MAX_RESCALE) * ruler_m, 0.8 * outlines.eyes[:, 2].min()):
+        mesh = carving.lowered(mesh, ruler_m)
+    surface = prepare_surface(_to_the_ruler(part, mesh), _TOLERANCE_M)
     placed = SizeFit(replace(part, source=surface), outlines, posed, resizes=False)
     placed.start_from(carving)
     _trained(placed, _SIZE_STEPS // 2)
