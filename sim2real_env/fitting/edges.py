@@ -37,8 +37,8 @@ def _orientations(photo: np.ndarray, backdrop: np.ndarray) -> np.ndarray:
 def _outline(camera: Camera, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(P, 3) points evenly round the convex outline of `points`, and (P, 2) `_orientations`."""
     pixels = camera.project(points)[:, :2].astype(np.float32)
-    corners = cv2.convexHull(pixels, returnPoints=False).ravel()
-    corners = np.append(corners, corners[0])
+    hull = cv2.convexHull(pixels, returnPoints=False).ravel().astype(int)
+    corners = np.append(hull, hull[0])
     sides = np.diff(pixels[corners], axis=0)
     ends = np.linalg.norm(sides, axis=1).cumsum()
     along = (np.arange(_POINTS) + 0.5) / _POINTS * ends[-1]

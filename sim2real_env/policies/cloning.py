@@ -11,7 +11,7 @@ from sim2real_env.perception.training import MAX_PIXELS, EstimatorTraining, new_
 from sim2real_env.photos import Photos
 from sim2real_env.policies.policy import Policy
 from sim2real_env.rig import Rig, load_rig
-from sim2real_env.tasks import task_class
+from sim2real_env.tasks import checks, task_class
 from sim2real_env.training import Run
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.backdrop import median_backdrop
@@ -41,7 +41,9 @@ def train(
     estimates, from `translator`; or else only a backdrop, from the median of `photos`.
     """
     started, rig = time.monotonic(), load_rig(rig)
-    unknown = task_class(task)(rig).unknown  # refuses a task that the rig cannot do
+    unknown = checks.instance(
+        task_class(task), rig
+    ).unknown  # refuses a task that the rig cannot do
     path = None if out is None else check_output(out, overwrite)
     fitted = None if translator is None else load_translator(translator)
     rig = rig if fitted is None else fitted.adopt(rig)

@@ -237,7 +237,6 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         """The scene without the objects that were only glimpsed, or have since been lost."""
         belief, scene = self._monitor.belief, now.scene.copy()
         for k in np.flatnonzero(scene.present[0]).tolist():
-            belief.needed = [k]
-            if belief.objection(now.joints):
+            if not belief.is_clear(k, now.joints):
                 scene.object_poses[0, k] = np.nan
         return scene

@@ -101,7 +101,7 @@ class BeliefMonitor:
         if not self._of_objects:
             known = len(self._recent[0]) >= AGREEING_FRAMES
             return None if known else "the demonstrator's pose is not clear"
-        unclear = [k for k in self.needed if not self._is_clear(k, joints)]
+        unclear = [k for k in self.needed if not self.is_clear(k, joints)]
         for k in unclear:
             if not self._sure[k]:
                 self._recent[k].clear()
@@ -143,7 +143,7 @@ class BeliefMonitor:
         matched[objects] = seen[poses]
         return matched
 
-    def _is_clear(self, k: int, joints: np.ndarray) -> bool:
+    def is_clear(self, k: int, joints: np.ndarray) -> bool:
         known = len(self._recent[k]) >= AGREEING_FRAMES
         return known and bool(self._sure[k] or self._arm_hides(k, joints))
 
