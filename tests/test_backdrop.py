@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 
 from sim2real_env.translate.backdrop import median_backdrop
 
@@ -24,3 +25,9 @@ def test_what_stands_still_keeps_every_pixel():
     for index, photo in enumerate(photos):
         cv2.circle(photo, (5 * index, 60), 8, (60, 50, 40), -1)
     assert np.array_equal(median_backdrop(photos), table())
+
+
+@pytest.mark.parametrize("count", [2, 4, 10])
+def test_a_few_noisy_photos_of_a_bare_table_give_that_table(count):
+    photos = np.random.default_rng(0).normal(120, 4, (count, 120, 160, 3)).astype(np.uint8)
+    assert np.abs(cv2.blur(median_backdrop(photos), (9, 9)) - 120.0).max() < 6

@@ -37,6 +37,11 @@ def _median(values: np.ndarray, hidden: np.ndarray) -> np.ndarray:
     return (np.take_along_axis(values, np.maximum(seen - 1, 0) // 2, 0) * (seen > 0))[0]
 
 
+def _middle(values: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Halfway between the lower and upper medians. Either alone would integrate to a ramp."""
+    return (_median(values, hidden) - _median(-values, hidden)) / 2
+
+
 def _still_edges(photos: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A small image with only the edges that stay put, and where the median differs from it.
 
@@ -47,8 +52,8 @@ def _still_edges(photos: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np
     small = np.stack([cv2.blur(each, (step, step))[::step, ::step] for each in photos]).astype("i2")
     hidden = hidden[:, ::step, ::step]
     median = fill_unseen(_median(small, hidden), np.asarray(hidden.all(0))).astype(np.float32)
-    down = _median(np.diff(small, axis=1), hidden[:, 1:] | hidden[:, :-1])
-    across = _median(np.diff(small, axis=2), hidden[:, :, 1:] | hidden[:, :, :-1])
+    down = _middle(np.diff(small, axis=1), hidden[:, 1:] | hidden[:, :-1])
+    across = _middle(np.diff(small, axis=2), hidden[:, :, 1:] | hidden[:, :, :-1])
     divergence = np.diff(down, axis=0, prepend=0, append=0) + np.diff(
         across, axis=1, prepend=0, append=0
     )
