@@ -130,7 +130,9 @@ def _fit_textures(
     else:
         pairing = head.pair(run, photos, states, unknowns, effort)
     reasons = [""] * len(names)
-    if pairing is not None:
+    if pairing is None:  # as in the file, which keeps only the surfaces that are drawn
+        rig = rig.with_surfaces([part.surface for part in rig.parts])
+    else:
         rig, states = with_object_surfaces(rig, pairing.surfaces), pairing.states
         if "objects" in unknowns:
             rig, states = recentred(rig, pairing)
