@@ -3,8 +3,8 @@
     SIM2REAL_DATA=DIR python -m benchmarks.accuracy WORK [JOB ...]
 
 DIR holds the data sets, with score.py beside it. What is already in the folder WORK is not made
-again. `real_panda` needs WORK/real_panda.yaml, a copy of its rig with the board added as a tool,
-and `messy` needs WORK/messy, from `python -m benchmarks.messy_cell`.
+again. WORK/NAME.yaml replaces a set's rig: `real_panda` needs the board added as a tool, and `lab`
+the colour hints that `fit` asks for. `messy` is WORK/messy, from `python -m benchmarks.messy_cell`.
 """
 
 import json
@@ -37,7 +37,8 @@ def folder(name: str) -> Path:
 
 
 def rig(name: str) -> Path:
-    return WORK / "real_panda.yaml" if name == "real_panda" else folder(name) / "rig.yaml"
+    edited = WORK / f"{name}.yaml"
+    return edited if edited.exists() else folder(name) / "rig.yaml"
 
 
 def make(out: str, *arguments: object) -> Path:

@@ -1,6 +1,7 @@
 """Moving a rough guess to where its outline lies on the photo's edges. No texture is needed."""
 
 import itertools
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -59,7 +60,11 @@ def _scores(
     return np.einsum("spc,pc->s", seen, expected) / in_view.sum(1).clip(_POINTS / 3)
 
 
-def _snapped(camera: Camera, field: np.ndarray, part: Part, guess: np.ndarray) -> np.ndarray:
+def _snapped(
+    camera: Camera, field: np.ndarray, part: Part, guess: np.ndarray, last: np.ndarray
+) -> np.ndarray:
+    """`last` is the pose in the photo before, which in a video is a second place to look."""
+
     def best(centre: np.ndarray, shifts: np.ndarray, turns: np.ndarray) -> tuple[float, np.ndarray]:
         poses = centre + np.outer([0] if part.is_round else turns, [0, 0, 1])
         scores = np.stack([_scores(camera, field, part, pose, shifts) for pose in poses])
@@ -76,7 +81,9 @@ def _snapped(camera: Camera, field: np.ndarray, part: Part, guess: np.ndarray) -
     reach_m = 0.6 * float(np.ptp(part.bounds, axis=0)[:2].max())
     steps, spacing_m = np.linspace(-reach_m, reach_m, _SHIFTS, retstep=True)
     grid = np.array(list(itertools.product(steps, repeat=2)))
-    score, pose = polished(best(guess, grid, np.arange(_YAWS) * 2 * np.pi / _YAWS)[1])
+    starts = [guess, last] if np.linalg.norm((last - guess)[:2]) < 3 * reach_m else [guess]
+    turns = np.arange(_YAWS) * 2 * np.pi / _YAWS
+    score, pose = max((polished(best(each, grid, turns)[1]) for each in starts), key=itemgetter(0))
     return pose if score > max(_CONVINCING, polished(guess)[0] + _GAIN) else guess
 
 
@@ -86,9 +93,12 @@ def snap_to_edges(
     """(N, K, 3) layouts, in which a guess has moved only if the edges plainly say so."""
     camera = rig.camera.resized(rig.camera.size_of_at_most(_PIXELS))
     backdrop, snapped = resize(backdrop, camera.size), layouts.copy()
+    last = np.full_like(layouts[0], np.nan)
     for photo, layout in zip(photos, snapped, strict=True):
         field = _orientations(resize(photo, camera.size), backdrop)
-        layout[:] = [
-            _snapped(camera, field, *each) for each in zip(rig.objects, layout, strict=True)
-        ]
+        parts = zip(rig.objects, layout, last, strict=True)
+        found = np.array([_snapped(camera, field, *each) for each in parts])
+        gaps_m = np.linalg.norm(found[:, None, :2] - layout[:, :2], axis=-1)
+        own = gaps_m.argmin(1) == np.arange(len(layout))  # else it has gone to a look-alike
+        layout[own], last = found[own], layout
     return snapped

@@ -19,6 +19,7 @@ _CHUNK = 16
 _FIRST_CHUNKS = 16
 _POOL_BYTES = 700 << 20
 _TOPPLED, _STACKED = 0.08, 0.2  # of the objects, and of the frames
+_WITH_FOREARM = 0.15  # of the frames
 _SMALL_EVERY = 6  # one chunk in this many is drawn at the environment's default size
 
 
@@ -70,9 +71,11 @@ class FramePool:
             size = min(size, camera.size_within((DEFAULT_IMAGE_SIZE, DEFAULT_IMAGE_SIZE)))
         images, scenes = self._source.paint(states, size, rng)
         pixel_m2 = (2 / camera.resized(size).focal_px) ** 2
-        for row, image, scene in zip(rows, images, scenes[:, ::2, ::2], strict=True):
+        for row, image, scene in zip(rows, images, scenes, strict=True):
+            if rng.random() < _WITH_FOREARM:  # behind the parts, so that they show as labelled
+                image = np.where(scene[..., 2:3] > 0, image, _with_forearm(image, rng))
             self.images[row] = resize(self._augment(image, rng), self._size)
-            labels, depths = scene[..., 2].astype(int).ravel(), scene[..., 3].ravel()
+            labels, depths = scene[::2, ::2, 2].astype(int).ravel(), scene[::2, ::2, 3].ravel()
             self.shown_m2[row] = (
                 np.bincount(labels, depths**2, len(self._rig.parts) + 1)[1:] * pixel_m2
             )
@@ -142,3 +145,18 @@ def _draw_stray(image: np.ndarray, rng: np.random.Generator) -> None:
     for scale in (1, 0.85, 0.7, 0.5):
         corners = (centre + outline * scale + lean * (1 - scale) * 0.6).astype(np.int32)
         cv2.fillConvexPoly(image, corners, (colour * (1.4 - 0.75 * scale)).tolist(), cv2.LINE_AA)
+
+
+def _with_forearm(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A copy with a sleeve and a hand that reach in from outside."""
+    image, size, turn = image.copy(), np.array(image.shape[1::-1]), rng.uniform(0, 2 * np.pi)
+    hand, outwards = rng.uniform(0.1, 0.9, 2) * size, np.array([np.cos(turn), np.sin(turn)])
+    width = rng.uniform(0.05, 0.14) * size[0]
+    skin = np.array([225, 170, 140]) * rng.uniform(0.3, 1.05)
+    sleeve = (rng.beta(0.6, 1.0) + rng.normal(0, 0.1, 3)).clip(0, 1) * 255
+    for colour, start, thickness in ((skin, 0, 0.8), (sleeve, rng.uniform(1, 3), 1.1)):
+        ends = (hand + np.outer([start * width, 2 * size[0]], outwards)).astype(int).tolist()
+        for scale in (1, 0.7, 0.4):
+            shade = (colour * (1.15 - 0.4 * scale)).tolist()
+            cv2.line(image, ends[0], ends[1], shade, max(1, round(width * thickness * scale)))
+    return image
