@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from harness.cells import POSE, REACH, random_states
 from sim2real_env import read_table, shipped
 from sim2real_env.cli import app
+from sim2real_env.perception.arm_outline import arm_offset
 from sim2real_env.photos import Photos
-from sim2real_env.report.arm_outline import arm_offset
 from sim2real_env.report.evidence import gather
 from sim2real_env.report.verdict import judge
 from sim2real_env.rig import StateTable

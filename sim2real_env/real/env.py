@@ -110,8 +110,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             self.task.check_options(options or {})
             self._options, self._goal, self._held = dict(options or {}), None, None
             self._goal_seed = int(self.np_random.integers(1 << 62))
-            if self._monitor.tracker:
-                self._monitor.tracker.restart()
+            self._monitor.restart(self._arm_is_real)
             for _ in range(AGREEING_FRAMES - 1):
                 self._look(self._acted)
             return self._observe()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from sim2real_env.perception.arm_outline import arm_offset
 from sim2real_env.perception.estimator import Estimate, Estimator
 from sim2real_env.perception.landmarks import Landmarks
 from sim2real_env.perception.verification import CONFIDENT
@@ -14,10 +15,11 @@ from sim2real_env.real.feed import MAX_AGE_S, Frame, picture_fault
 from sim2real_env.real.obstacles import ObstacleTracker
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States
-from sim2real_env.rig.camera import Size
+from sim2real_env.rig.camera import Size, resize
 
 AGREEING_FRAMES = 3  # confident frames in a row before the arm may move
 _RECENT = 5  # estimates whose median is believed, so that one wrong frame moves nothing
+_MAX_ARM_OFFSET_PX = 4.0  # in one frame, a well calibrated real arm can seem 3 pixels off
 _MIN_VISIBLE = 0.6  # of an object's pixels; with fewer, the arm counts as hiding it
 
 
@@ -52,6 +54,29 @@ class MovedCameraMonitor:
         if not self._moved:
             return None
         return "the camera has moved since fitting (`sim2real realign` mends that), or is blocked"
+
+
+class ArmOffsetMonitor:
+    """Objects while the arm's outline is off the arm in the picture. That shows a moved robot, or a
+    moved camera with no landmarks. It is slow, so it looks only until it is satisfied."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._rig, self._is_off = rig, False
+        self.is_due = False
+
+    def see(self, image: np.ndarray, joints: np.ndarray) -> None:
+        if not self.is_due:
+            return
+        small = resize(image, self._rig.camera.size_of_at_most(320 * 240))
+        offset = arm_offset(self._rig, small[None], self._rig.states(joints[None]))
+        self.is_due = self._is_off = bool(
+            offset and offset.is_clear and offset.across_m > _MAX_ARM_OFFSET_PX * offset.pixel_m
+        )
+
+    def objection(self, joints: np.ndarray) -> str | None:
+        if not self._is_off:
+            return None
+        return "the arm is not where the camera's pose puts it (check with `sim2real overlay`)"
 
 
 class BeliefMonitor:
@@ -156,14 +181,15 @@ class BeliefMonitor:
 
 
 class CameraMonitors:
-    """The three monitors of one camera. Show it every frame, and give the guard `all` and
+    """The monitors of one camera. Show it every frame, and give the guard `all` and
     `obstacles`. A camera that watches a demonstrator says nothing of the arm's own surroundings."""
 
     def __init__(self, estimator: Estimator, rig: Rig) -> None:
         self._camera, self._size = rig.camera, estimator.camera.size
         self._picture, self._view = PictureMonitor(rig.camera.size), MovedCameraMonitor(estimator)
         self.belief = BeliefMonitor(estimator, rig)
-        self.all = (self._picture, self._view, self.belief)
+        self._arm = ArmOffsetMonitor(rig)
+        self.all = (self._picture, self._view, self._arm, self.belief)
         verifier = estimator.verifier if estimator.unknown == "objects" else None
         self.tracker = verifier and ObstacleTracker(verifier.objective)
         self._arrived = -np.inf
@@ -171,6 +197,12 @@ class CameraMonitors:
     @property
     def obstacles(self) -> list[np.ndarray]:
         return self.tracker.obstacles if self.tracker else []
+
+    def restart(self, arm_is_real: bool) -> None:
+        """For a new episode, with the arm at rest."""
+        self._arm.is_due = arm_is_real
+        if self.tracker:
+            self.tracker.restart()
 
     def see(self, frame: Frame, joints: np.ndarray | None = None) -> None:
         """`joints` are those of the arm in the picture, without which it would be an obstacle.
@@ -183,6 +215,8 @@ class CameraMonitors:
         if self._picture.see(frame):
             image = np.ascontiguousarray(self._camera.prepare(frame.image, self._size))
             if self._view.see(image):
+                if joints is not None:
+                    self._arm.see(image, joints)
                 estimate = self.belief.see(image, joints)
                 if self.tracker and joints is not None:
                     self.tracker.see(estimate, self.belief.state)

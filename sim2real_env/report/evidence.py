@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from sim2real_env.perception.arm_outline import ArmOffset, arm_offset
 from sim2real_env.perception.foreground import MIN_CLEAR, foreground, share_clear
 from sim2real_env.perception.locating import Locator, unknowns_of
 from sim2real_env.perception.verification import CONFIDENT
@@ -13,7 +14,6 @@ from sim2real_env.policies import Policy
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.real.feed import is_blank
 from sim2real_env.render import Renderer
-from sim2real_env.report.arm_outline import ArmOffset, arm_offset
 from sim2real_env.rig import Rig, States, StateTable
 from sim2real_env.rig.states import Unknown
 from sim2real_env.translate import TextureTranslator

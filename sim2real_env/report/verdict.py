@@ -16,7 +16,6 @@ _MAX_SET_ASIDE = 0.2
 _MIN_FOUND = 0.5
 _MAX_OUTLINE_ERROR = 0.09
 _MAX_ARM_OFFSET_PX, _MAX_ARM_OFFSET_M = 1.5, 0.006
-_MIN_SHARPNESS = 1.15
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ def _view_faults(evidence: Evidence) -> Iterator[str]:
 
 def _cell_faults(rig: Rig, record: Tree, evidence: Evidence) -> Iterator[str]:
     offset = evidence.arm_offset
-    if offset is not None and offset.sharpness >= _MIN_SHARPNESS:
+    if offset is not None and offset.is_clear:
         limit_m = max(_MAX_ARM_OFFSET_M, _MAX_ARM_OFFSET_PX * offset.pixel_m)
         if offset.across_m > limit_m or offset.along_m > 2 * limit_m:
             yield (
@@ -114,7 +113,7 @@ def _unchecked(rig: Rig, record: Tree, evidence: Evidence) -> Iterator[str]:
         )
     score, offset = evidence.score, evidence.arm_offset
     if not (score and score.against_truth):
-        if offset is None or offset.sharpness < _MIN_SHARPNESS:
+        if offset is None or not offset.is_clear:
             yield (
                 "The camera's pose, as the arm's outline does not show. Measure a few true "
                 "states, and give them as --states."

@@ -13,6 +13,8 @@ from sim2real_env.rig.camera import Camera
 _MOST_POINTS, _MIN_POINTS = 3000, 40
 _REACH_PX = 14  # of a picture 320 wide
 _DEPTHS = np.linspace(-0.06, 0.06, 13)  # as shares of the arm's distance
+_LEAST_GROWTH = 0.7 / 320  # of the width
+_MIN_SHARPNESS = 1.15
 _BETTER = 1.08  # another place must fit by this factor better than where the arm is drawn
 
 
@@ -24,6 +26,10 @@ class ArmOffset:
     along_m: float
     pixel_m: float  # a pixel's size at the arm
     sharpness: float  # how much stronger the edges are on its outline than round about
+
+    @property
+    def is_clear(self) -> bool:
+        return self.sharpness >= _MIN_SHARPNESS
 
 
 def _outline(camera: Camera, scene: np.ndarray, links: int) -> np.ndarray:
@@ -80,7 +86,12 @@ def arm_offset(rig: Rig, photos: np.ndarray, states: States) -> ArmOffset | None
     )
     if scores.max() < _BETTER * drawn:
         return ArmOffset(0, 0, pixel_m, sharpness)
-    if scores.max() < _BETTER * scores[len(_DEPTHS) // 2].max():
+    # A thin arm's width, which is all that tells its distance, may be drawn a pixel wrong anyway.
+    widths = np.concatenate(
+        [((p[:, :2] - p[:, :2].mean(0)) * p[:, 3:]).sum(1) for p in outlines if len(p)]
+    )
+    is_thin = _DEPTHS[-1] * np.median(np.abs(widths)) < _LEAST_GROWTH * camera.size[0]
+    if is_thin or scores.max() < _BETTER * scores[len(_DEPTHS) // 2].max():
         depth, shift = len(_DEPTHS) // 2, scores[len(_DEPTHS) // 2].argmax()
     return ArmOffset(
         float(np.linalg.norm(shifts[shift])) * pixel_m,
