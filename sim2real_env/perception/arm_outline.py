@@ -48,8 +48,14 @@ def _outline(camera: Camera, scene: np.ndarray, links: int) -> np.ndarray:
     )
 
 
-def arm_offset(rig: Rig, photos: np.ndarray, states: States) -> ArmOffset | None:
-    """The shift of the whole arm that puts its outline on the strongest edges; None if unseen."""
+def arm_offset(
+    rig: Rig, photos: np.ndarray, states: States, along: bool = True
+) -> ArmOffset | None:
+    """The shift of the whole arm that puts its outline on the strongest edges; None if unseen.
+
+    Looking `along` the camera's axis too takes ten times as long.
+    """
+    depths = _DEPTHS if along else np.zeros(1)
     renderer = Renderer(rig, photos.shape[2:0:-1])
     camera, reach = renderer.camera, round(_REACH_PX * renderer.size[0] / 320)
     outlines = [
@@ -61,13 +67,13 @@ def arm_offset(rig: Rig, photos: np.ndarray, states: States) -> ArmOffset | None
         return None
     distance = float(np.median(np.concatenate(outlines)[:, 2]))
     shifts = np.stack(np.meshgrid(*[np.arange(-reach, reach + 1.0)] * 2), -1).reshape(-1, 1, 2)
-    scores = np.zeros((len(_DEPTHS), len(shifts)))
+    scores = np.zeros((len(depths), len(shifts)))
     for photo, points in zip(photos, outlines, strict=True):
         points = points[:: 1 + count // _MOST_POINTS]
         smooth = blurred(photo / np.float32(255), 0.8)
         gradients = [cv2.Sobel(smooth, -1, *axis, ksize=1) for axis in ((1, 0), (0, 1))]
         nearness = distance / points[:, 2:3]
-        for score, depth in zip(scores if len(points) else [], _DEPTHS, strict=False):
+        for score, depth in zip(scores if len(points) else [], depths, strict=False):
             spread = (points[:, :2] - points[:, :2].mean(0)) * depth * nearness
             places = (points[:, :2] - spread + shifts * nearness).astype(np.float32)
             dx, dy = (
@@ -78,7 +84,7 @@ def arm_offset(rig: Rig, photos: np.ndarray, states: States) -> ArmOffset | None
             score += np.sqrt(np.minimum(across, 0.4)).sum(
                 1
             )  # so that a few bold edges do not decide
-    drawn = scores[len(_DEPTHS) // 2, len(shifts) // 2]
+    drawn = scores[len(depths) // 2, len(shifts) // 2]
     depth, shift = np.unravel_index(scores.argmax(), scores.shape)
     pixel_m, sharpness = (
         distance / camera.focal_px,
@@ -90,12 +96,12 @@ def arm_offset(rig: Rig, photos: np.ndarray, states: States) -> ArmOffset | None
     widths = np.concatenate(
         [((p[:, :2] - p[:, :2].mean(0)) * p[:, 3:]).sum(1) for p in outlines if len(p)]
     )
-    is_thin = _DEPTHS[-1] * np.median(np.abs(widths)) < _LEAST_GROWTH * camera.size[0]
-    if is_thin or scores.max() < _BETTER * scores[len(_DEPTHS) // 2].max():
-        depth, shift = len(_DEPTHS) // 2, scores[len(_DEPTHS) // 2].argmax()
+    is_thin = depths[-1] * np.median(np.abs(widths)) < _LEAST_GROWTH * camera.size[0]
+    if is_thin or scores.max() < _BETTER * scores[len(depths) // 2].max():
+        depth, shift = len(depths) // 2, scores[len(depths) // 2].argmax()
     return ArmOffset(
         float(np.linalg.norm(shifts[shift])) * pixel_m,
-        float(abs(_DEPTHS[depth])) * distance,
+        float(abs(depths[depth])) * distance,
         pixel_m,
         sharpness,
     )

@@ -68,7 +68,7 @@ class ArmOffsetMonitor:
         if not self.is_due:
             return
         small = resize(image, self._rig.camera.size_of_at_most(320 * 240))
-        offset = arm_offset(self._rig, small[None], self._rig.states(joints[None]))
+        offset = arm_offset(self._rig, small[None], self._rig.states(joints[None]), along=False)
         self.is_due = self._is_off = bool(
             offset and offset.is_clear and offset.across_m > _MAX_ARM_OFFSET_PX * offset.pixel_m
         )
