@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.rig import Part
 from sim2real_env.rig.states import upright_poses
 
@@ -18,7 +19,10 @@ def resting_poses(part: Part) -> np.ndarray:
     from scipy.spatial.transform import Rotation
 
     points = part.surface.vertices - part.centroid
-    planes = ConvexHull(points, qhull_options="QJ").equations
+    hull = ConvexHull(points, qhull_options="QJ")
+    # Points along a straight edge make slivers that face any way, and nothing rests on those.
+    areas = np.linalg.norm(Mesh(points, hull.simplices).face_normals, axis=1)
+    planes = hull.equations[areas > 1e-5 * part.radius_m**2]
     downs, heights = planes[:, :3], -planes[:, 3]
     chosen = [np.array([0.0, 0, -1])]
     for side in heights.argsort():
