@@ -10,6 +10,7 @@ from sim2real_env.rig.states import transform, upright_poses
 
 _POINTS, _YAWS, _SHORTLIST = 400, 24, 12
 _MAX_COST = 0.02  # of a pixel: what is plainly something else costs no more for being far off
+_UPRIGHT = 1.15  # a factor on its gain, so that sides which look the same do not crowd it out
 _SHIFTS_PX = np.stack(np.meshgrid(*[[-2, -1, 0, 1, 2]] * 2), -1).reshape(-1, 2)
 
 
@@ -116,4 +117,5 @@ class PoseSearch:
         brightness = (along / lengths).clip(0.7, 1.25)  # the points are not lit
         residuals = photo - brightness[..., None] * self._colours
         own = np.minimum(pixel_costs(np.zeros_like(residuals), residuals), _MAX_COST)
-        return (areas * (read(costs) - 0.7 * own)).sum(1)
+        prior = np.where(rotations[:, 2, 2] > 0.999, _UPRIGHT, 1)
+        return prior * (areas * (read(costs) - 0.7 * own)).sum(1)
