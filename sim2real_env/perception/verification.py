@@ -44,6 +44,7 @@ class Limits:
     support: float = 0.2
     correlation: float = 0.6
     pattern: float = 0.3
+    bare: float = -0.4  # a link's support, however turned; with less, the photo shows backdrop
     shadow: float = 0.45  # as a share of the other objects'
     step_px: float = 0.7  # how far Gauss-Newton may still want to move a part
     growth_px: float = 0.3  # a thing that looks larger or smaller than drawn is at another height
@@ -154,7 +155,7 @@ class Verifier:
         return {
             name: np.where(shown & (before_last | (name == "unexplained")), margin, np.inf)
             for name, margin in _appearance_margins(agreement, links).items()
-        }
+        } | {"there": np.where(shown, (agreement.support[links] - LIMITS.bare) / 0.2, np.inf)}
 
     def judge_joints(self, comparison: Comparison) -> Verified:
         """Each margin is that of the worst link."""
