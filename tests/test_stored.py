@@ -16,19 +16,34 @@ TRANSLATOR = REACH / "translator.safetensors"
 def test_files_of_every_released_format_still_mean_the_same(folder):
     rig = load_rig(folder / "rig.yaml")
     states = read_table(folder / "states.csv", rig).states
-    for name in ("texture", "triton-paper"):
-        translator = load_translator(folder / f"{name}.safetensors")
+    pictures = sorted(folder.glob("*.png"))
+    assert len(pictures) == 2  # by the default method, and by a network
+    for picture in pictures:
+        translator = load_translator(picture.with_suffix(".safetensors"))
         translator.adopt(rig)
         assert (
-            np.abs(
-                translator.camera()(states[0])[0] - read_photo(folder / f"{name}.png").astype(int)
-            ).mean()
-            < 1
+            np.abs(translator.camera()(states[0])[0] - read_photo(picture).astype(int)).mean() < 1
         )
     estimate = load_policy(folder / "policy.safetensors", rig).estimate(
         read_photo(folder / "texture.png")
     )
     np.testing.assert_allclose(estimate.state.positions, states.positions, atol=0.01)
+
+
+def test_version_2_keeps_cameras_walls_alike_objects_lights_and_a_policys_check():
+    folder = RELEASED / "v2"
+    translator = load_translator(folder / "texture.safetensors")
+    policy, photo = load_policy(folder / "policy.safetensors"), read_photo(folder / "texture.png")
+    for rig in (translator.rig, policy.rig):
+        assert (rig.assets, rig.arm.names) == ([[0], [1], [2, 3]], ("turn", "tilt"))
+        assert (list(rig.cameras), rig.walls.shape) == (["front", "wrist"], (1, 3, 3))
+        np.testing.assert_allclose(rig.cameras["wrist"].mount.camera_to_part[:3, 3], [0.21, 0, 0])
+    assert translator.record["states"]["lights"].shape == (24, 17)
+    estimate = policy.estimate(photo)
+    assert estimate.confidence.min() > 0.5
+    np.testing.assert_allclose(
+        estimate.comparison.state.lights[0, :3], [0, -0.05, -0.15], atol=0.03
+    )
 
 
 def test_a_translator_keeps_its_own_uv_layout(monkeypatch):
