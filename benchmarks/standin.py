@@ -190,7 +190,7 @@ def robustness() -> None:
         for name, gain in gains.items()
     }
     for name, images in (sets | {"stray object": strayed}).items():
-        estimates = [policy.estimate(image) for image in images]
+        estimates = list(map(policy.estimate, images, truth.joints))
         errors = 1000 * np.linalg.norm(
             (np.array([e.state.planar[0] for e in estimates]) - truth.planar)[..., :2], axis=-1
         )

@@ -19,7 +19,9 @@ Warp = Callable[[np.ndarray], np.ndarray]
 def options(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("work", type=Path, help="a folder; what is in it is not made again")
-    parser.add_argument("--effort", type=float, default=1, help="a factor on photos and steps")
+    parser.add_argument(
+        "--effort", type=float, default=1, help="a factor on photos, samples and steps"
+    )
     parser.add_argument("--backbone", default=Unpaired().backbone, help="a VGG's name or folder")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)

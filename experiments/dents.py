@@ -139,7 +139,7 @@ casnet = seeded(0, lambda: METHODS["casnet"](settings, 0, renders, photos))
 Run(given.work / "casnet", [given.effort, given.backbone]).train("casnet", casnet, given.some(2000))
 frames["CASNet"] = np.concatenate([run_generator(casnet.generator, r[None]) for r in renders])
 if not (path := given.work / "translator").exists():
-    sim2real_env.fit(rig, given.work / "train", path, steps=given.some(1000))
+    sim2real_env.fit(rig, given.work / "train", path, steps=given.some(1000, 110))
 ours = sim2real_env.load_translator(path)
 rig = ours.rig  # at the size that the photos gave it
 frames["ours"] = painted(Painter(rig, ours.appearance))

@@ -15,7 +15,7 @@ from sim2real_env.rig.sampling import sample_hovering, sample_objects
 
 given, rng = options(__doc__), np.random.default_rng(0)
 work, rig = given.work, sim2real_env.load_rig(Path(__file__).with_suffix(".yaml"))
-room = sim2real_env.StandInCamera(rig)
+room = sim2real_env.StandInCamera(rig, samples=given.some(16, 4))
 
 
 def shoot(folder: Path, camera: Camera, states: States) -> np.ndarray:
@@ -44,7 +44,7 @@ for view, camera in {"seen": rig.cameras["middle"], "unseen": rig.camera}.items(
     )
     if not fitted.exists():
         table = work / "states.csv"
-        sim2real_env.fit(cell, work / "photos", fitted, states=table, steps=given.some(1200))
+        sim2real_env.fit(cell, work / "photos", fitted, states=table, steps=given.some(1200, 40))
     if not cloned.exists():
         sim2real_env.train(cell, fitted, "reach", cloned, steps=given.some(1500))
     photos, policy = shoot(work / f"{view}-test", camera, test), sim2real_env.load_policy(cloned)
