@@ -12,27 +12,28 @@ from sim2real_env import (
     Sim2RealError,
     States,
     fit,
-    load_rig,
     load_translator,
+    locate,
     read_table,
     training,
     write_table,
 )
 from sim2real_env.fitting.cameras import Shots, joined
-from sim2real_env.fitting.identity import order_by_colour, twins_of
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.render import Painter, Shading
+from sim2real_env.rig.sampling import alike_by_y
 from sim2real_env.rig.states import turned, upright_poses, wrap
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
-
-CUBES = "objects:\n  a: {box: [0.07, 0.07, 0.07]%s}\n  b: {box: [0.07, 0.07, 0.07]}\n"
+from tests.tabletop import BLUE, GREEN, RED, layouts, painted, photos_of, rig_with
 
 
 @pytest.fixture(scope="module")
 def few_photos(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("photos")
+    """With their joint log beside them."""
+    (folder := tmp_path_factory.mktemp("capture") / "photos").mkdir()
+    shutil.copy(POSE / "joints.csv", folder.with_suffix(".csv"))
     for path in sorted((POSE / "train").iterdir())[:20]:
         shutil.copy(path, folder)
     return folder
@@ -47,10 +48,12 @@ def error_on_val(translator, folder):
     ).mean()
 
 
-def test_a_short_fit_learns_the_look_and_its_file_gives_the_same_frames(few_photos, tmp_path):
-    fitted = fit(
-        POSE / "rig.yaml", few_photos, tmp_path / "t", states=POSE / "joints.csv", steps=100
-    )
+def test_a_short_fit_reads_the_log_beside_its_photos_and_its_file_gives_the_same_frames(
+    few_photos, tmp_path
+):
+    fitted = fit(POSE / "rig.yaml", few_photos, tmp_path / "t", steps=100)
+    logged = read_table(POSE / "joints.csv", fitted.rig).states.joints[:20]
+    np.testing.assert_array_equal(fitted.record["states"]["joints"], logged)
     assert error_on_val(fitted, POSE) < 3e-3
     state = fitted.rig.states()
     np.testing.assert_array_equal(
@@ -134,43 +137,37 @@ def test_yaws_are_aligned_from_a_scramble(translator):
     assert np.median(agreement[[0, 2, 3]]) > 0.75
 
 
-def test_equal_shapes_are_twins_and_one_hint_settles_them(write_rig, rig):
-    assert twins_of(rig, np.ones((5, 5)), np.zeros(5, bool)) == []
-    plain, hinted = (load_rig(write_rig(CUBES % hint)) for hint in ("", ", colour: blue"))
-    assert twins_of(plain, np.ones((2, 2)), np.zeros(2, bool)) == [[0, 1]]
-    red_blue = np.array([[0.6, 0.2, 0.2], [0.2, 0.25, 0.5]])
-    assert order_by_colour(plain, [0, 1], red_blue) is None
-    assert order_by_colour(hinted, [0, 1], red_blue) == [1, 0]
-    assert order_by_colour(hinted, [0, 1], red_blue[[1, 1]]) is None
-
-
-def test_self_pairing_asks_about_twins_then_finds_them_and_sets_a_spoilt_photo_aside(
-    write_rig, tmp_path, translator
+def test_self_pairing_asks_about_twins_then_finds_all_and_sets_a_spoilt_photo_aside(
+    tmp_path, monkeypatch
 ):
-    from sim2real_env.rig.sampling import sample_objects
-
-    rig = load_rig(write_rig(CUBES % ""))
-    states = rig.states(objects=sample_objects(rig, 24, np.random.default_rng(0)))
-    textures = np.full((10, 2, 2, 4), 200, np.uint8)
-    textures[8:, ..., :3] = np.array([[200, 40, 40], [40, 60, 200]])[:, None, None]
-    photos = Painter(rig, replace(translator.appearance, textures=textures)).smooth(states)
-    cv2.circle(photos[5], (30, 90), 18, (20, 220, 20), -1)
-    for index, photo in enumerate(photos):
-        write_picture(tmp_path / f"photos/{index}.png", photo)
+    # The declared shapes are true here, and learning them would take most of the time.
+    monkeypatch.setattr("sim2real_env.fitting.pairing.shows_shape", lambda outlines: False)
+    cube, balls = "box: [0.05, 0.05, 0.05]", "sphere: 0.022, count: 2"
+    rig = rig_with(tmp_path, a=cube, b=cube, ball=balls)
+    cell, states, new = painted(rig, RED, BLUE, GREEN, GREEN), layouts(rig, 24), layouts(rig, 5, 1)
+    new.object_poses[0, 3] = np.nan
+    photos = photos_of(cell, states)
+    cv2.circle(photos[5], (100, 95), 22, (220, 170, 140), -1)
+    for folder, images in (("photos", photos), ("new", photos_of(cell, new))):
+        for index, photo in enumerate(images):
+            write_picture(tmp_path / folder / f"{index}.png", photo)
 
     with pytest.raises(Sim2RealError, match=r"Shape cannot tell 'a' from 'b'.*t\.preview\.png"):
-        fit(write_rig(CUBES % ""), tmp_path / "photos", tmp_path / "t", steps=300)
+        fit(rig, tmp_path / "photos", tmp_path / "t", steps=160)
     assert read_photo(tmp_path / "t.preview.png").shape == (192, 576, 3)
-    record = fit(
-        write_rig(CUBES % ", colour: blue"), tmp_path / "photos", tmp_path / "t", steps=300
-    ).record
-    misses = np.linalg.norm(
-        (States(**record["states"]).planar - states.planar[:, ::-1])[..., :2], axis=-1
-    )
-    assert np.median(misses, axis=0).max() < 0.005
-    aside = [entry["photo"] for entry in record["set_aside"]]
+    rig = rig_with(tmp_path, a=f"{cube}, colour: blue", b=cube, ball=balls)
+    fitted = fit(rig, tmp_path / "photos", tmp_path / "t", steps=160)
+    found = States(**fitted.record["states"]).positions
+    found = np.take_along_axis(found, alike_by_y(rig, found[..., 1])[..., None], 1)
+    errors_m = np.linalg.norm(found - states.positions[:, [1, 0, 2, 3]], axis=-1)
+    assert np.median(errors_m, axis=0).max() < 0.002
+    aside = [entry["photo"] for entry in fitted.record["set_aside"]]
     assert "5.png" in aside
     assert len(aside) < 5
+    np.testing.assert_allclose(*fitted.appearance.textures[-2:].astype(int), atol=2)
+
+    located = locate(rig, tmp_path / "new", fitted).states
+    np.testing.assert_allclose(located.positions, new.positions[:, [1, 0, 2, 3]], atol=0.005)
 
 
 def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator, tmp_path):

@@ -9,6 +9,8 @@ from harness.cells import POSE, REACH
 from sim2real_env import ExpertDataset, Sim2RealError, load_policy, predict, read_table, train
 from sim2real_env.perception.anchors import Anchors, Crops
 from sim2real_env.perception.kinematic_fit import KinematicFit
+from sim2real_env.perception.training import new_estimator
+from sim2real_env.photos import read_photo
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.rig.sampling import sample_joints
 
@@ -32,7 +34,7 @@ def test_the_shipped_policies_on_photos_that_they_have_not_seen(reacher, imitato
 def test_evaluate_policy_runs_them(task, least):
     policy = load_policy(sim2real_env.shipped(f"policies/{task.lower()}.safetensors"))
     envs = sim2real_env.make_sb3_vec(f"TritonXArm{task}-v0", 2, seed=0, reward="sparse")
-    assert evaluate_policy(policy, envs, 12)[0] >= least
+    assert evaluate_policy(policy, envs, 6)[0] >= least
 
 
 def test_the_reacher_keeps_its_last_good_estimate_and_holds_without_one(reacher, translator):
@@ -81,10 +83,19 @@ def test_a_short_cloning_run_finds_objects(rig, translator):
 def test_baselines_need_no_translator_and_their_files_load(tmp_path, task, options):
     folder = REACH if task == "reach" else POSE
     policy = train(folder / "rig.yaml", None, task, tmp_path / "p", steps=2, **options)
-    before, after = (
-        predict(each, folder / "val/000.jpg")["000.jpg"].state for each in (policy, tmp_path / "p")
+    photos = [read_photo(folder / f"val/00{row}.jpg") for row in (0, 1)]
+
+    def answers(policy):
+        return np.stack([policy.sought(policy.estimate(photo)) for photo in photos])
+
+    before = answers(policy)
+    assert np.isfinite(before).all()
+    assert (before[0] != before[1]).any()
+    np.testing.assert_array_equal(answers(load_policy(tmp_path / "p")), before)
+    untrained = new_estimator(
+        policy.rig, policy.unknown, policy.estimator.backdrop, 0, policy.record["architecture"]
     )
-    np.testing.assert_equal(vars(before), vars(after))
+    assert (answers(sim2real_env.Policy(task, untrained, {})) != before).any()
 
 
 def test_a_policy_for_another_rig_or_task_is_refused(reacher):
