@@ -197,3 +197,9 @@ def test_names_in_latin_1(rig, tmp_path):
     table = read_table(folder / "t.csv", rig)
     assert (table.photos, table.rows_for([name]).tolist()) == (["café.png"], [0])
     assert len(list(video(folder / name.replace("png", "mp4"), 3).raw())) == 3
+
+
+def test_an_object_that_is_upside_down_reads_back(rig, tmp_path):
+    poses = random_states(rig, 20).object_poses @ np.diag([1, -1, -1, 1])
+    write_table(tmp_path / "t.csv", rig, [f"{i}.jpg" for i in range(20)], objects=poses)
+    assert np.allclose(read_table(tmp_path / "t.csv", rig).states.object_poses, poses, atol=1e-5)

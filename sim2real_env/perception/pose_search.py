@@ -62,22 +62,26 @@ class PoseSearch:
     def __call__(self, without: Comparison, pixels: np.ndarray, count: int) -> np.ndarray:
         """The best (count, 4, 4) distinct poses with the centroid near one of (P, 2) `pixels`.
 
-        `without` compares the photo with a drawing that lacks this object.
+        One is upright, since any other pose must beat that. `without` compares the photo with a
+        drawing that lacks this object.
         """
         rotations, centroids = self._hypotheses(without, pixels)
         costs = np.minimum(pixel_costs(without.photo, without.drawing.image), _MAX_COST)
-        best = self._gains(without, costs, rotations, centroids).argsort()[::-1][:_SHORTLIST]
+        order = self._gains(without, costs, rotations, centroids).argsort()[::-1]
+        best = np.union1d(order[:_SHORTLIST], order[rotations[order, 2, 2] > 0.999][:3])
         seen = self._camera.project(centroids[best])[:, None, :2] + _SHIFTS_PX
         centroids = self._camera.on_plane(seen, centroids[best, 2:]).reshape(-1, 3)
         rotations = rotations[best].repeat(len(_SHIFTS_PX), 0)
         poses = np.tile(np.eye(4), (len(centroids), 1, 1))
         poses[:, :3, :3], poses[:, :3, 3] = rotations, centroids - rotations @ self._part.centroid
         ranked = poses[self._gains(without, costs, rotations, centroids).argsort()[::-1]]
-        chosen: list[np.ndarray] = []
-        while len(chosen) < count and len(ranked):
-            chosen.append(ranked[0])
-            ranked = ranked[(np.abs(ranked - ranked[0])[:, :3] > [0.6, 0.6, 0.6, 0.02]).any((1, 2))]
-        return np.stack([*chosen, *chosen[:1] * count][:count])
+        chosen = [ranked[(ranked[:, 2, 2] > 0.999).argmax()]]
+        while len(chosen) < count:
+            ranked = ranked[
+                (np.abs(ranked - chosen[-1])[:, :3] > [0.6, 0.6, 0.6, 0.02]).any((1, 2))
+            ]
+            chosen.append(ranked[0] if len(ranked) else chosen[0])
+        return np.stack(chosen)
 
     def _hypotheses(self, without: Comparison, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(H, 3, 3) rotations and (H, 3) centroids. On another object it can only be upright."""

@@ -27,7 +27,7 @@ CONFIDENT = 0.5
 """The confidence from which an estimate is acted on."""
 
 _BLUR = 0.6
-_CANDIDATES = 3
+_CANDIDATES = 4
 _CHANGED = 0.06  # a difference between two frames that is more than noise
 _UNUSUAL = 1.1  # a factor on the cost of any pose but upright on the table
 

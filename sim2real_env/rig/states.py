@@ -85,6 +85,8 @@ def upright_poses(planar: np.ndarray) -> np.ndarray:
 def planar_poses(poses: np.ndarray) -> np.ndarray:
     """(..., 4, 4) poses to (..., 3): x, y and the nearest turn about the vertical."""
     yaw = np.arctan2(poses[..., 1, 0] - poses[..., 0, 1], poses[..., 0, 0] + poses[..., 1, 1])
+    # Upside down, no turn is nearer than another, so the heading of its x axis is taken.
+    yaw = np.where(poses[..., 2, 2] < -0.99, np.arctan2(poses[..., 1, 0], poses[..., 0, 0]), yaw)
     return np.stack([poses[..., 0, 3], poses[..., 1, 3], yaw], axis=-1)
 
 
