@@ -143,7 +143,11 @@ def fit_backdrop(
     `shown` is (N, H, W), true on parts; `floor_features` is (N, H, W, features) uint8.
     """
     near = np.stack([grown(mask) for mask in shown])
-    backdrop = median_backdrop(photos, near & ~near.all(0) | shown)
+    # The rim of a fixed part is as good as backdrop. That of one which only sways is in its shadow.
+    always_near, always_shown = np.asarray(near.all(0)), np.asarray(shown.all(0))
+    sways = grown(grown(always_near & shown.any(0) & ~always_shown))
+    unseen = always_shown | always_near & sways
+    backdrop = median_backdrop(photos, near & ~always_near | shown | unseen)
     tint = np.zeros((floor_features.shape[-1], 3), np.float32)
     basis = falloff_basis(*shown.shape[:0:-1])
     some = np.ix_(
@@ -187,5 +191,5 @@ def fit_backdrop(
             weight = trust.astype(np.float32)[..., None] * gain
             total += weight * photo
             weights += weight * gain
-        backdrop = fill_unseen(total / np.maximum(weights, 1e-20), np.asarray(shown.all(0)))
+        backdrop = fill_unseen(total / np.maximum(weights, 1e-20), unseen)
     return backdrop, tint, exposures, falloffs
