@@ -4,7 +4,8 @@
 
 DIR holds the data sets, with score.py beside it. What is already in the folder WORK is not made
 again. WORK/NAME.yaml replaces a set's rig: `real_panda` needs the board added as a tool, and `lab`
-the colour hints that `fit` asks for. `messy` is WORK/messy, from `python -m benchmarks.messy_cell`.
+and `messy` the colour hints that `fit` asks for. `messy` is WORK/messy, which is made by
+`python -m benchmarks.messy_cell`.
 """
 
 import json

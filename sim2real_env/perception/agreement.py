@@ -14,6 +14,7 @@ from sim2real_env.perception.photometric import (
 )
 from sim2real_env.perception.relighting import grey, relit
 
+_PLAINLY = 0.003  # a pixel's cost at a colour difference of 0.06
 _FAINTEST_SHADOW = 0.15  # as a sum of squared shares of the light
 
 
@@ -24,6 +25,7 @@ class Agreement:
     pixels: np.ndarray  # how many show it
     unexplained: np.ndarray  # the share of those that are plainly wrong
     support: np.ndarray  # -1 to 1: how much better than bare backdrop it explains them
+    missing: np.ndarray  # the share of them, inside the rim, that plainly show bare backdrop
     correlation: np.ndarray  # of fine detail, over those pixels and its outline
     pattern: np.ndarray  # how strongly its inner detail shows in the photo, where 1 is as drawn
     shadow: np.ndarray  # the same for the shadow round it, or NaN if none is drawn
@@ -47,7 +49,9 @@ def agreement_of(objective: PhotometricObjective, comparison: Comparison) -> Agr
     inner, near = labels * (highest == lowest), np.where(highest > 0, drawing.owners, 0)
     pixels = sums(labels)
     bare = relit(objective.backdrop, comparison.gains.on_backdrop)
-    as_bare, as_drawn = sums(labels, pixel_costs(photo, bare)), sums(labels, comparison.costs)
+    bare_costs = pixel_costs(photo, bare)
+    as_bare, as_drawn = sums(labels, bare_costs), sums(labels, comparison.costs)
+    missing = (comparison.costs > 3 * bare_costs + _PLAINLY) & (drawing.cover > 0.9)
 
     seen, drawn = detail(photo), detail(fake)
     seen2, drawn2 = squares(seen), squares(drawn)
@@ -72,6 +76,7 @@ def agreement_of(objective: PhotometricObjective, comparison: Comparison) -> Agr
         pixels,
         sums(labels, comparison.unexplained) / np.maximum(pixels, 1),
         (as_bare - as_drawn) / (as_bare + as_drawn + 1e-9),
+        sums(labels, missing) / np.maximum(pixels, 1),
         correlation,
         pattern,
         shadow,

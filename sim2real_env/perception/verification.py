@@ -40,15 +40,16 @@ class Limits:
     """
 
     pixels: float = 14  # at least this many must show an object
-    unexplained: float = 0.22  # see `Agreement` for these four
+    unexplained: float = 0.22  # see `Agreement` for these five
     support: float = 0.2
+    missing: float = 0.07
     correlation: float = 0.6
     pattern: float = 0.3
     bare: float = -0.4  # a link's support, however turned; with less, the photo shows backdrop
     shadow: float = 0.45  # as a share of the other objects'
     step_px: float = 0.7  # how far Gauss-Newton may still want to move a part
     growth_px: float = 0.3  # a thing that looks larger or smaller than drawn is at another height
-    nearer_m: float = 0.022  # but only if that puts it this much nearer or farther
+    nearer_m: float = 0.016  # but only if that puts it this much nearer or farther
     place_m: float = 0.004  # the standard deviation of an object's place
     joints_rad: float = 0.1  # that of all joints but the last, as a norm
     tint: float = 0.65  # the log ratio of two channels' gains; tungsten against daylight is 0.5
@@ -132,13 +133,20 @@ class Verifier:
         growth_px = refine_objects.growth_px(equations)
         # A pixel of growth is as if the object had come this much nearer.
         nearer_m = units[:, -1] * units[:, 0] * objective.camera.focal_px
+        most_px = np.maximum(LIMITS.growth_px, LIMITS.nearer_m / nearer_m)
+        most_px *= np.where(
+            (growth_px < 0) & is_upright(state.object_poses[0]), 1.5, 1
+        )  # none sinks
+        # Where its size alone shows that it is not in the air, a missing shadow is the light's
+        # doing.
+        grounded = 2 * (1 - (growth_px + LIMITS.growth_px) * nearer_m / (1.5 * LIMITS.nearer_m))
         agreement, objects = agreement_of(objective, comparison), slice(len(self.rig.links), None)
         margins = _appearance_margins(agreement, objects) | {
+            "missing": 2 * (1 - agreement.missing[objects] / LIMITS.missing),
             "pixels": 2 * (agreement.pixels[objects] / LIMITS.pixels - 1),
             "step": 2 * (1 - np.linalg.norm(steps[:, :2], axis=1) / LIMITS.step_px),
-            "growth": 2
-            * (1 - np.abs(growth_px) / np.maximum(LIMITS.growth_px, LIMITS.nearer_m / nearer_m)),
-            "shadow": _shadow_margins(agreement.shadow[objects]),
+            "growth": 2 * (1 - np.abs(growth_px) / most_px),
+            "shadow": np.maximum(_shadow_margins(agreement.shadow[objects]), grounded),
             "tint": np.full(len(steps), _tint_margin(comparison)),
             "place": 2 * (1 - spread_m / LIMITS.place_m),
         }
