@@ -26,14 +26,7 @@ def held_out(folder, rig):
     return photos, sim2real_env.read_table(folder / "val.csv", rig).states
 
 
-# Two of these ten are placed on the table, 8 cm off. One was partly hidden and so is lifted with a
-# piece missing, and the other leaves a bright hole in a shadow. Each masks its growth.
-MISSED = {edits.lifted: pytest.mark.xfail(reason="a pasted object's growth can be missed")}
-
-
-@pytest.mark.parametrize(
-    "edit", [pytest.param(each, marks=MISSED.get(each, ())) for each in edits.OBJECT_EDITS]
-)
+@pytest.mark.parametrize("edit", edits.OBJECT_EDITS)
 def test_an_edited_object_is_placed_rightly_or_declined(reacher, edit):
     photos, states = held_out(REACH, rig := reacher.rig)
     for row in range(10):

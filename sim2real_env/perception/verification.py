@@ -20,7 +20,7 @@ from sim2real_env.perception.photometric import (
 from sim2real_env.perception.pose_search import PoseSearch, places_on_others
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States
-from sim2real_env.rig.light import COLOUR
+from sim2real_env.rig.light import COLOUR, SHADOW
 from sim2real_env.rig.states import is_upright
 
 CONFIDENT = 0.5
@@ -42,11 +42,11 @@ class Limits:
     pixels: float = 14  # at least this many must show an object
     unexplained: float = 0.22  # see `Agreement` for these five
     support: float = 0.2
-    missing: float = 0.07
+    missing: float = 0.03
     correlation: float = 0.6
     pattern: float = 0.3
     bare: float = -0.4  # a link's support, however turned; with less, the photo shows backdrop
-    shadow: float = 0.45  # as a share of the other objects'
+    shadow: float = 0.6  # as a share of the other objects'
     step_px: float = 0.7  # how far Gauss-Newton may still want to move a part
     growth_px: float = 0.3  # a thing that looks larger or smaller than drawn is at another height
     nearer_m: float = 0.016  # but only if that puts it this much nearer or farther
@@ -140,9 +140,10 @@ class Verifier:
         # Where its size alone shows that it is not in the air, a missing shadow is the light's
         # doing.
         grounded = 2 * (1 - (growth_px + LIMITS.growth_px) * nearer_m / (1.5 * LIMITS.nearer_m))
+        most_missing = LIMITS.missing * (1 + 3 * state.lights[0, SHADOW])  # a hard lamp hides sides
         agreement, objects = agreement_of(objective, comparison), slice(len(self.rig.links), None)
         margins = _appearance_margins(agreement, objects) | {
-            "missing": 2 * (1 - agreement.missing[objects] / LIMITS.missing),
+            "missing": 2 * (1 - agreement.missing[objects] / most_missing),
             "pixels": 2 * (agreement.pixels[objects] / LIMITS.pixels - 1),
             "step": 2 * (1 - np.linalg.norm(steps[:, :2], axis=1) / LIMITS.step_px),
             "growth": 2 * (1 - np.abs(growth_px) / most_px),
