@@ -131,27 +131,33 @@ def pose_loop() -> None:
 
 
 def latency() -> None:
-    """From a 640×480 frame's arrival, at 30 a second, to the controller's reply."""
-    for task, folder in (("reach", REACH), ("pose", POSE)):
-        policy, rng = policy_for(task), np.random.default_rng(0)
+    """From a 640×480 frame's arrival to the controller's reply, over 12 moves.
+
+    The reacher's frames must show the moving arm in time, so they are painted, not path-traced.
+    """
+    for task in ("reach", "pose"):
+        policy, rng, latencies_s = policy_for(task), np.random.default_rng(0), []
         rig = policy.rig.with_camera(policy.rig.camera.resized((640, 480)))
-        photos = [resize(photo, (640, 480)) for _, photo in Photos.open(folder / "val").raw()]
+        paint = sim2real_env.load_translator(REACH / "translator.safetensors").camera()
+        photos = [photo for _, photo in Photos.open(POSE / "val").raw()]
+        with FakeController(rig) as controller:
+            for move, objects in enumerate(sample_objects(rig, 12, rng)):
+                controller.place(rig.home)
 
-        def camera(photos: list[np.ndarray] = photos, rng: np.random.Generator = rng) -> np.ndarray:
-            time.sleep(1 / 30)
-            return cv2.add(
-                photos[int(time.monotonic() / 1.2) % len(photos)], (int(rng.integers(4)),) * 4
-            )
+                def frame() -> np.ndarray:
+                    time.sleep(1 / 30)
+                    state = rig.states(controller.joints[None], objects[None])  # noqa: B023
+                    image = paint(state)[0] if task == "reach" else photos[move]  # noqa: B023
+                    return cv2.add(resize(image, (640, 480)), (int(rng.integers(4)),) * 4)  # noqa: B023
 
-        with FakeController(policy.rig) as controller:
-            target = "can" if task == "reach" else None
-            run = sim2real_env.deploy(
-                policy, camera, arm=controller.address, target=target, rig=rig, seconds=25
-            )
-        median, worst = 1000 * np.percentile(run.latencies_s, [50, 95])
+                target = rig.objects[move % 5].name if task == "reach" else None
+                latencies_s += sim2real_env.deploy(
+                    policy, frame, arm=controller.address, target=target, rig=rig, seconds=2
+                ).latencies_s
+        median, worst = 1000 * np.percentile(latencies_s, [50, 95])
         print(
             f"{task} latency: median {median:.1f} ms, "
-            f"95th percentile {worst:.1f} ms, of {len(run.latencies_s)}"
+            f"95th percentile {worst:.1f} ms, of {len(latencies_s)}"
         )
 
 

@@ -40,7 +40,7 @@ def test_viewpoint(figures):
 
 def test_dents(figures, tmp_path, small_vgg, monkeypatch):
     """A random backbone classifies by chance, so the frames that it is trained on are judged."""
-    monkeypatch.setattr("sim2real_env.fitting.pairing.shows_shape", lambda outlines: False)
+    monkeypatch.setattr("sim2real_env.fitting.self_pairing.shows_shape", lambda outlines: False)
     assert len(figures("dents", "--backbone", str(small_vgg))) == 6
     _, plain, _, ours = np.split(read_photo(tmp_path / "dents.jpg").astype(int), 4)
     cans, learned_red = plain[..., 1] < 45, ours[..., 0] - ours[..., 1] > 38

@@ -13,7 +13,8 @@ from sim2real_env.fitting.cameras import Shots, joined, open_sources
 from sim2real_env.fitting.head_start import TEXTURE_STEPS, HeadStart
 from sim2real_env.fitting.inheriting import InheritingFit
 from sim2real_env.fitting.judging import judge_fit
-from sim2real_env.fitting.pairing import SelfPairing, recentred
+from sim2real_env.fitting.pairing import recentred
+from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.shapes import with_object_surfaces
 from sim2real_env.formats.trees import rig_to_tree
 from sim2real_env.perception.locating import unknowns_of

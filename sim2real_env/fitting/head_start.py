@@ -7,7 +7,9 @@ from tqdm import tqdm
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.fitting.judging import Fits, fit_of
-from sim2real_env.fitting.pairing import Pairing, Round, SelfPairing
+from sim2real_env.fitting.pairing import Pairing
+from sim2real_env.fitting.rounds import Round
+from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.sightings import first_layouts
 from sim2real_env.perception.frame_sources import Painted, Translated
 from sim2real_env.perception.initialiser import initialiser_of, packed, train_initialiser
