@@ -93,5 +93,6 @@ def judge_fit(
         f"of them.{f' {picture} shows each in the photos, over its fakes.' if picture else ''} "
         "Check the camera with `sim2real overlay`, that the arm is at home or its joints are "
         "logged, that the rig's sizes are right, and that every "
-        "object in the rig is in the photos and is moved and turned between them."
+        "object in the rig is in the photos and is moved and turned between them. If a "
+        "fake has the wrong outline, give that object a rough mesh."
     )

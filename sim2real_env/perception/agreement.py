@@ -14,7 +14,7 @@ from sim2real_env.perception.photometric import (
 )
 from sim2real_env.perception.relighting import grey, relit
 
-_PLAINLY = 0.003  # a pixel's cost at a colour difference of 0.06
+_PLAINLY = 0.005  # a pixel's cost at a colour difference of 0.08
 _FAINTEST_SHADOW = 0.15  # as a sum of squared shares of the light
 
 
@@ -52,6 +52,7 @@ def agreement_of(objective: PhotometricObjective, comparison: Comparison) -> Agr
     bare_costs = pixel_costs(photo, bare)
     as_bare, as_drawn = sums(labels, bare_costs), sums(labels, comparison.costs)
     missing = (comparison.costs > 3 * bare_costs + _PLAINLY) & (drawing.cover > 0.9)
+    missing &= grey(comparison.target) < 0.95  # where the sensor saturates, all looks alike
 
     seen, drawn = detail(photo), detail(fake)
     seen2, drawn2 = squares(seen), squares(drawn)
