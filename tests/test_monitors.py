@@ -30,7 +30,7 @@ class Scripted:
             planar[0, k] = place
         self.state = self.rig.states(objects=planar)
 
-    def estimate(self, image, joints=None):
+    def estimate(self, image, *_):
         return Estimate(self.state, np.ones(5 if self.unknown == "objects" else 1))
 
 

@@ -8,6 +8,7 @@ from sim2real_env.rig.camera import resize
 _MAX_SHIFT = 1 / 250  # of the image's width
 _MIN_UNMOVED = 0.22  # of the corners; the arm, the objects and deep shadows may hide many
 _MIN_CORNERS = 6
+_FAINTEST = 3e-5  # a corner's strength; the noise that is left in a blank backdrop has less
 _WIDTH_PX = 320
 _MISMATCH = 24  # the mean difference between two unrelated patches of `_local_contrast` is about 40
 
@@ -28,7 +29,8 @@ class Landmarks:
         self._size = width, round(width * backdrop.shape[0] / backdrop.shape[1])
         backdrop = resize(backdrop, self._size)
         self._contrast, grey = _local_contrast(backdrop), cv2.cvtColor(backdrop, cv2.COLOR_RGB2GRAY)
-        corners = cv2.goodFeaturesToTrack(grey, 60, 0.02, width / 14, blockSize=7)
+        strong = (cv2.cornerMinEigenVal(grey, 7) > _FAINTEST).astype(np.uint8)
+        corners = cv2.goodFeaturesToTrack(grey, 60, 0.02, width / 14, mask=strong, blockSize=7)
         self._corners = np.empty((0, 1, 2), np.float32) if corners is None else corners
 
     @property
