@@ -10,10 +10,12 @@ from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Camera
 
-_MOST_POINTS, _MIN_POINTS = 3000, 40
+_MOST_POINTS, _MIN_POINTS = 1200, 40
 _REACH_PX = 14  # of a picture 320 wide
 _DEPTHS = np.linspace(-0.06, 0.06, 13)  # as shares of the arm's distance
-_LEAST_GROWTH = 0.7 / 320  # of the width
+_INSETS = (
+    np.array([0, 0.8, 1.6]) / 320
+)  # of the width: a mesh is often a little fatter than its arm
 _MIN_SHARPNESS = 1.15
 _BETTER = 1.08  # another place must fit by this factor better than where the arm is drawn
 
@@ -67,23 +69,26 @@ def arm_offset(
         return None
     distance = float(np.median(np.concatenate(outlines)[:, 2]))
     shifts = np.stack(np.meshgrid(*[np.arange(-reach, reach + 1.0)] * 2), -1).reshape(-1, 1, 2)
-    scores = np.zeros((len(depths), len(shifts)))
+    scores = np.zeros((len(_INSETS), len(depths), len(shifts)))
     for photo, points in zip(photos, outlines, strict=True):
         points = points[:: 1 + count // _MOST_POINTS]
+        if not len(points):
+            continue
         smooth = blurred(photo / np.float32(255), 0.8)
         gradients = [cv2.Sobel(smooth, -1, *axis, ksize=1) for axis in ((1, 0), (0, 1))]
         nearness = distance / points[:, 2:3]
-        for score, depth in zip(scores if len(points) else [], depths, strict=False):
-            spread = (points[:, :2] - points[:, :2].mean(0)) * depth * nearness
-            places = (points[:, :2] - spread + shifts * nearness).astype(np.float32)
+        for i, j in np.ndindex(scores.shape[:2]):
+            spread = (points[:, :2] - points[:, :2].mean(0)) * depths[j] * nearness
+            inset = points[:, 3:] * _INSETS[i] * camera.size[0]
+            places = (points[:, :2] - spread - inset + shifts * nearness).astype(np.float32)
             dx, dy = (
                 cv2.remap(each, places[..., 0], places[..., 1], cv2.INTER_LINEAR)
                 for each in gradients
             )
             across = np.linalg.norm(dx * points[:, 3:4] + dy * points[:, 4:5], axis=-1)
-            score += np.sqrt(np.minimum(across, 0.4)).sum(
-                1
-            )  # so that a few bold edges do not decide
+            # The root and the cap keep a few bold edges from deciding.
+            scores[i, j] += np.sqrt(np.minimum(across, 0.4)).sum(1)
+    scores = scores.max(0)
     drawn = scores[len(depths) // 2, len(shifts) // 2]
     depth, shift = np.unravel_index(scores.argmax(), scores.shape)
     pixel_m, sharpness = (
@@ -92,12 +97,7 @@ def arm_offset(
     )
     if scores.max() < _BETTER * drawn:
         return ArmOffset(0, 0, pixel_m, sharpness)
-    # A thin arm's width, which is all that tells its distance, may be drawn a pixel wrong anyway.
-    widths = np.concatenate(
-        [((p[:, :2] - p[:, :2].mean(0)) * p[:, 3:]).sum(1) for p in outlines if len(p)]
-    )
-    is_thin = depths[-1] * np.median(np.abs(widths)) < _LEAST_GROWTH * camera.size[0]
-    if is_thin or scores.max() < _BETTER * scores[len(depths) // 2].max():
+    if scores.max() < _BETTER * scores[len(depths) // 2].max():
         depth, shift = len(depths) // 2, scores[len(depths) // 2].argmax()
     return ArmOffset(
         float(np.linalg.norm(shifts[shift])) * pixel_m,

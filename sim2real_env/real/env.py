@@ -111,6 +111,8 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             self._options, self._goal, self._held = dict(options or {}), None, None
             self._goal_seed = int(self.np_random.integers(1 << 62))
             self._monitor.restart(self._arm_is_real)
+            if self._arm_is_real and self.task.unknown == "objects":
+                self._look(self._acted)  # the arm's outline is checked, which may take a while
             for _ in range(AGREEING_FRAMES - 1):
                 self._look(self._acted)
             return self._observe()
