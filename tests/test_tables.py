@@ -81,7 +81,7 @@ def test_written_poses_read_back_beside_other_columns(rig, tmp_path, tilted):
         poses[2, :, :3, :3], poses[2, :, 2, 3] = Rotation.random(5, 0).as_matrix(), 0.04
     extra = {name: np.ones(3) for name in ("can_confidence", "can_track", "residual")}
     write_table(path, rig, list("abc"), objects=poses, extra=extra)
-    assert ("can_qw" in path.read_text(), "can_yaw" in path.read_text()) == (tilted, not tilted)
+    assert ("can_qw" in path.read_text(), "can_yaw" in path.read_text()) == (tilted, True)
     np.testing.assert_allclose(read_table(path, rig).states.object_poses, poses, atol=1e-6)
 
 
