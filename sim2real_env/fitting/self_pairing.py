@@ -45,7 +45,7 @@ from sim2real_env.translate.paired import PairedFit
 
 _ROUND_TEXTURE_SIZE = 128
 _SHAPE_PHOTOS = 120
-_WORTH_RESHAPING = 0.08  # of an object's cost
+_WORTH_RESHAPING = 0.15  # of an object's cost
 
 
 class SelfPairing:
