@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import sim2real_env
-from sim2real_env.perception.verification import CONFIDENT
+from sim2real_env.perception.verification import CONFIDENT, Verifier
 from sim2real_env.rig.sampling import sample_joints
 from tests.tabletop import painted, photos_of, saved
 
@@ -48,3 +48,12 @@ def test_the_pose_policy_learns(cell):
     truth = states.joints[12:]
     assert np.abs(guesses - truth).mean() < 0.5 * np.abs(truth - truth.mean(0)).mean()
     assert np.mean([policy.estimate(each).confidence >= CONFIDENT for each in photos[12:]]) > 0.6
+
+
+@pytest.mark.parametrize(("focal", "trusted"), [(190, True), (60, False)])
+def test_a_wrist_that_is_too_small_to_judge_is_declined(tmp_path, focal, trusted):
+    (tmp_path / "rig.yaml").write_text(CELL.replace("190", str(focal)), "utf-8")
+    rig = sim2real_env.load_rig(tmp_path / "rig.yaml")
+    translator, state = painted(rig), rig.states()
+    found = Verifier(rig, translator.appearance).joints(photos_of(translator, state)[0], state)
+    assert (found.confidence >= CONFIDENT) == trusted

@@ -173,7 +173,11 @@ class Verifier:
         equations = refine_joints.joint_equations(objective, comparison, modes, _BLUR)
         step = equations.step(DAMPING, MAX_STEP_PX) @ modes
         covariance = modes.T @ _covariance(equations.hessian, comparison) @ modes
+        # A wrist too small to be judged fits as well in other poses, however sharp this minimum is.
+        wrist = np.flatnonzero(self.rig.part_bodies[: len(self.rig.links)] >= len(self.rig.arm) - 1)
+        wrist_px = np.isin(comparison.drawing.labels, wrist + 1).sum()
         margins = {name: each.min() for name, each in self.judge_links(comparison).items()} | {
+            "wrist": np.array(2 * (wrist_px / (2 * LIMITS.pixels) - 1)),
             "tint": np.array(_tint_margin(comparison)),
             "joints": 2 * (1 - np.sqrt(np.diag(covariance)[:-1].sum()) / LIMITS.joints_rad),
             "step": 2 * (1 - np.linalg.norm(step[:-1]) / LIMITS.joints_rad),
