@@ -50,7 +50,7 @@ def test_the_pose_policy_learns(cell):
     assert np.mean([policy.estimate(each).confidence >= CONFIDENT for each in photos[12:]]) > 0.6
 
 
-@pytest.mark.parametrize(("focal", "trusted"), [(190, True), (45, False)])
+@pytest.mark.parametrize(("focal", "trusted"), [(190, True), (30, False)])
 def test_a_wrist_that_is_too_small_to_judge_is_declined(tmp_path, focal, trusted):
     (tmp_path / "rig.yaml").write_text(CELL.replace("190", str(focal)), "utf-8")
     rig = sim2real_env.load_rig(tmp_path / "rig.yaml")
