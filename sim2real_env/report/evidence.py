@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.ndimage import binary_fill_holes
 from tqdm import tqdm
 
 from sim2real_env.perception.arm_outline import ArmOffset, arm_offset
@@ -94,11 +95,14 @@ def _outline_errors(
     )
     solid = cv2.morphologyEx((opacity > 0.5).astype(np.uint8), cv2.MORPH_CLOSE, small) > 0
     solid = cv2.morphologyEx(solid.astype(np.uint8), cv2.MORPH_OPEN, small) > 0
+    solid = binary_fill_holes(solid)  # a patch of the table's colour is no error of outline
     for k in range(len(rig.objects)):
         own = (labels == len(rig.links) + 1 + k).astype(np.uint8)
         if own.sum() > 60 and share_clear(own, clear) >= MIN_CLEAR:
             others = cv2.dilate(((labels > 0) & (own == 0)).astype(np.uint8), large)
             beside = cv2.dilate(own, large) > np.maximum(cv2.dilate(own, small), others)
+            below = (own.cumsum(0) > 0) & (own == 0)  # where its shadow and reflection lie
+            beside &= ~below
             errors[k] = ((cv2.erode(own, small) > solid).sum() + (beside & solid).sum()) / own.sum()
     return errors
 
