@@ -4,7 +4,15 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import sim2real_env
-from sim2real_env.cli.options import KnownStates, NoLog, OutFile, Overwrite, Seed, Steps
+from sim2real_env.cli.options import (
+    KnownStates,
+    NoLog,
+    OutFile,
+    Overwrite,
+    Seed,
+    Steps,
+    states_source,
+)
 
 
 def fit(
@@ -54,7 +62,7 @@ def fit(
         None if scenes else inputs[0],
         inputs[-1],
         out,
-        states=states or (False if no_log else None),
+        states=states_source(states, no_log),
         start=start,
         method=name if name == "self-pairing" else unpaired,
         scenes=scenes,

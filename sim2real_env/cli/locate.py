@@ -7,6 +7,7 @@ from sim2real_env.cli.options import (
     PhotoSource,
     RigFile,
     TranslatorFile,
+    states_source,
 )
 
 
@@ -25,7 +26,7 @@ def locate(
         photos,
         translator,
         out,
-        states=states or (False if no_log else None),
+        states=states_source(states, no_log),
         overwrite=overwrite,
     )
     print(

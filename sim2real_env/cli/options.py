@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -37,3 +37,8 @@ TaskModule = Annotated[
 ]
 Seed = Annotated[int, Option(min=0)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing result.")]
+
+
+def states_source(states: Path | None, no_log: bool) -> Path | Literal[False] | None:
+    """`--states` and `--no-log` as the library's one argument."""
+    return states or (False if no_log else None)

@@ -4,7 +4,15 @@ from typing import Annotated
 from typer import Option
 
 import sim2real_env
-from sim2real_env.cli.options import NoLog, OutFile, Overwrite, PhotoSource, PolicyFile, TaskModule
+from sim2real_env.cli.options import (
+    NoLog,
+    OutFile,
+    Overwrite,
+    PhotoSource,
+    PolicyFile,
+    TaskModule,
+    states_source,
+)
 
 
 def predict(
@@ -18,6 +26,6 @@ def predict(
 ) -> None:
     """Write the state that a policy sees in each photo."""
     estimates = sim2real_env.predict(
-        policy, photos, out, states=states or (False if no_log else None), overwrite=overwrite
+        policy, photos, out, states=states_source(states, no_log), overwrite=overwrite
     )
     print(f"Wrote {len(estimates)} rows to {out}.")

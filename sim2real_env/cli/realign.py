@@ -5,7 +5,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sim2real_env
-from sim2real_env.cli.options import KnownStates, NoLog, OutFile, Overwrite, PhotoSource, TaskModule
+from sim2real_env.cli.options import (
+    KnownStates,
+    NoLog,
+    OutFile,
+    Overwrite,
+    PhotoSource,
+    TaskModule,
+    states_source,
+)
 
 
 def realign(
@@ -26,7 +34,7 @@ def realign(
         photos,
         out,
         rig=rig,
-        states=states or (False if no_log else None),
+        states=states_source(states, no_log),
         overwrite=overwrite,
     )
     print(

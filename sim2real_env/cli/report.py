@@ -12,6 +12,7 @@ from sim2real_env.cli.options import (
     RigFile,
     TaskModule,
     TranslatorFile,
+    states_source,
 )
 
 
@@ -36,7 +37,7 @@ def report(
         translator,
         out,
         policy=policy,
-        states=states or (False if no_log else None),
+        states=states_source(states, no_log),
         overwrite=overwrite,
     )
     print(f"Wrote {out}. {verdict.headline}", *verdict.reasons, sep="\n- ")

@@ -4,7 +4,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sim2real_env
-from sim2real_env.cli.options import NoLog, OutFile, Overwrite, RigFile, TranslatorFile
+from sim2real_env.cli.options import (
+    NoLog,
+    OutFile,
+    Overwrite,
+    RigFile,
+    TranslatorFile,
+    states_source,
+)
 
 
 def track(
@@ -23,7 +30,7 @@ def track(
         video,
         translator,
         out,
-        states=states or (False if no_log else None),
+        states=states_source(states, no_log),
         overlay=overlay,
         overwrite=overwrite,
     )
