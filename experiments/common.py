@@ -70,6 +70,8 @@ def deformed(rig: Rig, warp: Warp) -> Rig:
 class DeformingCamera(StandInCamera):
     """Photographs the rig's last part deformed, in the colours that `paint` gives its points."""
 
+    rigid = False
+
     def __init__(self, rig: Rig, paint: Callable[[np.ndarray], np.ndarray]) -> None:
         self._paint = paint
         super().__init__(rig)

@@ -159,7 +159,7 @@ cameras:
 """,
         camera="",
     )
-    monkeypatch.setattr("sim2real_env.standin.camera._PAINT_EDGE_M", 1)  # coarse paint is quick
+    monkeypatch.setattr("sim2real_env.standin.meshes._PAINT_EDGE_M", 1)  # coarse paint is quick
     monkeypatch.chdir(tmp_path)
     for command in (
         "standin --count 1 --out shots",
@@ -174,3 +174,16 @@ cameras:
     assert expected.any()
     np.testing.assert_array_equal(read_photo("drawn/000.png")[..., 0], expected[0])
     assert read_photo("shots/000.jpg").shape == (48, 64, 3)
+
+
+def test_the_stand_ins_recorded_trace_follows_every_change(cell):
+    """It compiles once, so a value that was taken for a constant would show in later photos."""
+    cell, states = lightened(cell), random_states(cell, 4)
+    shoot = StandInCamera(cell, (32, 24), camera="wrist")
+    states.object_poses[2, 0] = np.nan
+    for row in range(4):
+        if row == 3:
+            shoot._parameters["lamp.to_world"] = shoot._transform(np.diag([2, 1, 1, 1.0]))
+        shoot(states[row])
+        fresh = shoot._mi.render(shoot._scene, sensor=shoot._film, spp=16, seed=row)
+        np.testing.assert_allclose(shoot._trace(row), fresh, atol=1e-4)

@@ -1,5 +1,6 @@
 """Path tracing a rig with Mitsuba, then adding a cheap camera's lens, noise and compression."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,11 @@ from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
 from sim2real_env.rig import Camera, Rig, States, load_rig, write_table
 from sim2real_env.rig.camera import NEAR_M, Size, pad
-from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects, sample_within
-from sim2real_env.rig.surface import subdivided
 from sim2real_env.standin import paint
+from sim2real_env.standin.meshes import baked, finely_divided
 
-_PAINT_EDGE_M = 0.004  # each triangle has one colour, so edges must be about a pixel long
+_OLDEST_LLVM = 17  # an older one lacks instructions that Mitsuba emits, and aborts the process
 _OUT_OF_SIGHT = np.array([[1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, -50], [0, 0, 0, 1]])
 _FROM_MITSUBA = np.diag([-1, -1, 1, 1])  # its cameras have x to the left and y up
 
@@ -29,6 +29,8 @@ class StandInCamera:
     names one of the rig's other cameras, and the room is the same through all of them.
     """
 
+    rigid = True  # False in a subclass that calls `deform`, which needs every small triangle
+
     def __init__(
         self,
         rig: Rig | PathLike,
@@ -39,12 +41,14 @@ class StandInCamera:
         camera: str | None = None,
     ) -> None:
         try:
+            import drjit
             import mitsuba
         except ImportError:
             raise Sim2RealError(
                 "The stand-in camera needs Mitsuba: `pip install '.[standin]'` in the checkout."
             ) from None
-        mitsuba.set_variant("scalar_rgb")
+        compiled = drjit.detail.llvm_version()[0] >= _OLDEST_LLVM
+        mitsuba.set_variant("llvm_ad_rgb" if compiled else "scalar_rgb")
         mitsuba.set_log_level(mitsuba.LogLevel.Error)  # CAD slivers draw harmless warnings
         self._mi: Any = mitsuba
         self.rig = load_rig(rig)
@@ -68,12 +72,15 @@ class StandInCamera:
         self._mount = camera.mount
         self._film = self._mi.load_dict(self._sensor(camera.resized(camera.size_within(self.size))))
         self._film_parameters = self._mi.traverse(self._film)
+        self._trace = self._tracer()
 
     def __call__(self, poses: States | np.ndarray) -> np.ndarray:
         poses = self.rig.poses(poses) if isinstance(poses, States) else poses
         return pad(np.stack([self._photo(each) for each in poses]), self.size)
 
     def _photo(self, poses: np.ndarray) -> np.ndarray:
+        if self._parameters.update_candidates:  # a recording would miss a subclass's moved lamp
+            self._trace = self._tracer()
         for index, pose in enumerate(poses):
             placed = pose if np.isfinite(pose).all() else _OUT_OF_SIGHT
             self._parameters[f"part{index}.to_world"] = self._transform(placed)
@@ -85,9 +92,7 @@ class StandInCamera:
             self._film_parameters["to_world"] = self._transform(to_base @ _FROM_MITSUBA)
             self._film_parameters.update()
         seed = int(self._rng.integers(1 << 31))
-        light = np.array(
-            self._mi.render(self._scene, sensor=self._film, spp=self._samples, seed=seed)
-        )
+        light = self._trace(seed)
         light = cv2.remap(light, self._lens[..., 0], self._lens[..., 1], cv2.INTER_LINEAR)
         light *= self._vignette * self.exposure(light) * self._rng.normal(1, 0.03)
         toned = (1.35 * light / (1 + 0.55 * light)).clip(0, 1) ** (1 / 2.2)
@@ -96,6 +101,21 @@ class StandInCamera:
             ".jpg", noisy.astype(np.uint8)[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 92]
         )
         return np.ascontiguousarray(cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR_RGB))
+
+    def _tracer(self) -> Callable[[int], np.ndarray]:
+        """Seed → the (H, W, 3) light on the film."""
+        import drjit
+
+        mi, scene, film, samples = self._mi, self._scene, self._film, self._samples
+
+        def render(scene: Any, film: Any, seed: Any) -> Any:
+            return mi.render(scene, sensor=film, spp=samples, seed=seed)
+
+        if not (self.rigid and drjit.is_jit_v(mi.Float)):
+            return lambda seed: np.array(render(scene, film, seed))
+        # A recording saves compiling each frame. It is for one film and for rigid shapes.
+        recorded = drjit.freeze(render)
+        return lambda seed: np.array(recorded(scene, film, drjit.opaque(mi.UInt32, seed)))
 
     def exposure(self, light: np.ndarray) -> float | np.ndarray:
         """The gain, or one a channel, that the camera gives the (H, W, 3) light that reaches it."""
@@ -171,8 +191,11 @@ class StandInCamera:
         for index, part in enumerate(self.rig.parts):
             first = firsts.get(part.asset or index, index)
             if first == index:
-                shape = _finely_divided(part.mesh)
-                mesh = self._mesh(shape, self.colours(index, shape, hues.get(index), rng))
+                fine, coarse, parents = finely_divided(part.mesh)
+                colours = self.colours(index, fine, hues.get(index), rng)
+                if not self.rigid:
+                    coarse, parents = fine, np.arange(len(parents))
+                mesh = self._mesh(coarse, *baked(fine, colours, coarse, parents))
                 shapes[f"shape{index}"] = {"type": "shapegroup", "mesh": mesh}
             reference = {"type": "ref", "id": f"shape{first}"}
             shapes[f"part{index}"] = {"type": "instance", "shape": reference}
@@ -195,38 +218,23 @@ class StandInCamera:
             self._parameters[f"shape{index}.mesh.vertex_{name}"] = values.astype("f4").ravel()
             self._parameters.update()
 
-    def _mesh(self, shape: Any, colours: np.ndarray) -> Any:
-        """Each triangle gets its own corners, whose texture coordinates pick from a palette."""
-        palette, choice = np.unique(colours, axis=0, return_inverse=True)
-        bitmap = self._mi.Bitmap(np.tile(palette, (2, 2, 1)).astype(np.float32))
+    def _mesh(self, shape: Any, atlas: np.ndarray, uv: np.ndarray) -> Any:
+        """Each triangle gets its own corners, since each has its own patch of the atlas."""
+        bitmap = self._mi.Bitmap(atlas)
         texture = {"type": "bitmap", "bitmap": bitmap, "raw": True, "filter_type": "nearest"}
         plastic = {"type": "roughplastic", "alpha": 0.2, "diffuse_reflectance": texture}
         properties = self._mi.Properties()
         properties["bsdf"] = self._mi.load_dict({"type": "twosided", "surface": plastic})
         count = len(shape.faces)
         mesh = self._mi.Mesh("part", 3 * count, count, properties, True, True)
-        uv = np.repeat((choice + 0.5) / (2 * len(palette)), 6)
         buffers = self._mi.traverse(mesh)
         buffers["vertex_positions"] = shape.triangles.astype(np.float32).ravel()
-        buffers["vertex_texcoords"] = uv.astype(np.float32)
+        buffers["vertex_texcoords"] = uv.astype(np.float32).ravel()
         buffers["faces"] = np.arange(3 * count, dtype=np.uint32)
         buffers.update()  # new positions reset the normals, so those come after
         buffers["vertex_normals"] = shape.vertex_normals[shape.faces].astype(np.float32).ravel()
         buffers.update()
         return mesh
-
-
-def _finely_divided(mesh: Mesh) -> Any:
-    """Short edges, with the normals of the coarse mesh carried over so that it stays smooth."""
-    import trimesh
-
-    coarse = trimesh.graph.smooth_shade(
-        trimesh.Trimesh(mesh.vertices, mesh.faces), np.radians(35), facet_minarea=None
-    )
-    both = np.hstack([coarse.vertices, coarse.vertex_normals * 1e-6])
-    both, faces = subdivided(both, coarse.faces, _PAINT_EDGE_M)
-    normals = trimesh.unitize(both[:, 3:])
-    return trimesh.Trimesh(both[:, :3], faces, vertex_normals=normals, process=False)
 
 
 def photograph(
