@@ -1,6 +1,6 @@
 """Our decimator beside libraries': the triangles that each needs for the error that ours leaves.
 
-    pip install meshoptimizer; python -m benchmarks.decimation
+    pip install meshoptimizer example-robot-data; python -m benchmarks.decimation
 
 The error is the 99th percentile of the distance between the two surfaces, whichever way is worse.
 """
@@ -13,10 +13,11 @@ import numpy as np
 import trimesh
 from scipy.spatial import KDTree
 
+from harness.pack_robots import upstream
 from sim2real_env.rig.decimation import decimate
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.surface import LINK_TOLERANCE_M
-from sim2real_env.rig.urdf import BUILT_IN, read_urdf
+from sim2real_env.rig.urdf import read_urdf
 
 ROBOTS = ("xarm7", "ur5_robot", "so101")
 _PROBES, _SAMPLES, _CANDIDATES = 2000, 30_000, 8
@@ -73,7 +74,7 @@ def fewest(simplify: Callable[[Mesh, int], Mesh], mesh: Mesh, full: Sampled, mm:
 
 
 def row(robot: str) -> str:
-    path = next(BUILT_IN["xarm7"].path.parents[2].rglob(f"{robot}.urdf"))
+    path = next(upstream().rglob(f"{robot}.urdf"))
     counts, errors = [], []
     for link in read_urdf(path, None, {}).links:
         mesh, ours = link.mesh.welded(), decimate(link.mesh, LINK_TOLERANCE_M)

@@ -1,5 +1,7 @@
+import re
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pybullet
@@ -53,11 +55,15 @@ def test_the_data_sets_rigs_load_as_they_are(data, name):
 
 
 @pytest.mark.parametrize("model", BUILT_IN)
-def test_kinematics_match_pybullets_link_frames(write_rig, model):
+def test_kinematics_match_pybullets_link_frames(write_rig, tmp_path, model):
     rig = load_rig(write_rig(f"robot: {{model: {model.upper()}}}"))
     joints = sample_joints(rig, 1, np.random.default_rng(0))[0]
     client = {"physicsClientId": pybullet.connect(pybullet.DIRECT)}
-    body = pybullet.loadURDF(str(BUILT_IN[model].path), useFixedBase=True, **client)
+    bare = re.sub(
+        r"<(visual|collision)\b.*?</\1>", "", BUILT_IN[model].path.read_text(), flags=re.S
+    )
+    (tmp_path / "bare.urdf").write_text(bare)  # PyBullet cannot read zipped meshes
+    body = pybullet.loadURDF(str(tmp_path / "bare.urdf"), useFixedBase=True, **client)
     infos = [
         pybullet.getJointInfo(body, i, **client)
         for i in range(pybullet.getNumJoints(body, **client))
@@ -289,13 +295,13 @@ def test_init_writes_a_rig_that_loads(tmp_path, toy, monkeypatch, robot):
 @pytest.mark.parametrize(
     ("urdf", "joints", "end"),
     [
-        ("ur5_robot", 6, 'flange: "tool0"'),
+        ("industrial", 6, 'flange: "tool0"'),
         ("so101", 5, 'flange: "gripper_frame_link"'),
         ("so100", 5, "tip: [0, -0.1064, 0]"),  # it faces -y, and has no frame at its fingertips
     ],
 )
 def test_init_lays_out_a_cell_that_another_robot_can_work_in(tmp_path, urdf, joints, end):
-    source = next(BUILT_IN["xarm7"].path.parents[2].rglob(f"{urdf}.urdf"))
+    source = next(Path(__file__).with_name("robots").rglob(f"{urdf}.urdf"))
     path = init_rig(tmp_path / "rig.yaml", str(source))
     assert end in path.read_text()
     path.write_text(path.read_text().replace("# cube", "cube"))

@@ -1,6 +1,7 @@
 """Meshes as CAD and scanners make them, drawn beside the full mesh."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from sim2real_env.rig.meshes import Mesh, join
 from sim2real_env.rig.surface import Surface, surface_of
 from sim2real_env.rig.urdf import BUILT_IN, read_urdf
 
-ROBOTS = BUILT_IN["xarm7"].path.parents[2]
+SO101 = Path(__file__).parent / "robots/so101/so101.urdf"
 
 
 @pytest.fixture(autouse=True)
@@ -49,13 +50,13 @@ def overlap(rig, mesh, surface):
 @pytest.mark.parametrize(
     ("urdf", "name", "most"),
     [
-        ("ur_description/urdf/ur5_robot.urdf", "shoulder_link", 600),
-        ("so_arm_description/urdf/so101.urdf", "upper_arm_link", 1800),
-        ("xarm_description/urdf/xarm7.urdf", "link6", 500),
+        (BUILT_IN["panda"].path, "panda_link6", 1500),
+        (SO101, "upper_arm_link", 1800),
+        (BUILT_IN["xarm7"].path, "link6", 500),
     ],
 )
 def test_cad_assemblies_lose_their_triangles_and_keep_their_outline(rig, urdf, name, most):
-    mesh = next(link.mesh for link in read_urdf(ROBOTS / urdf, None, {}).links if link.name == name)
+    mesh = next(link.mesh for link in read_urdf(urdf, None, {}).links if link.name == name)
     surface = surface_of(mesh, 1e-3)
     assert len(surface.shadow_faces) < len(surface.faces) < most
     assert overlap(rig, mesh, surface) > 0.97
