@@ -102,6 +102,10 @@ class Rig:
         """The one that pictures are drawn through. `through` chooses another."""
         return next(iter(self.cameras.values()))
 
+    @property
+    def camera_name(self) -> str:
+        return next(iter(self.cameras))
+
     def through(self, name: str) -> "Rig":
         """The same cell, seen by the camera of that name."""
         if name not in self.cameras:
@@ -110,7 +114,7 @@ class Rig:
 
     def with_camera(self, camera: Camera) -> "Rig":
         """The same cell, with `camera` in place of the one that it is seen by."""
-        return replace(self, cameras=self.cameras | {next(iter(self.cameras)): camera})
+        return replace(self, cameras=self.cameras | {self.camera_name: camera})
 
     @cached_property
     def objects(self) -> tuple[Part, ...]:
