@@ -1,8 +1,12 @@
 """The shipped cells, and random states of any."""
 
+from dataclasses import replace
+
+import cv2
 import numpy as np
 
 import sim2real_env
+from sim2real_env.rig.camera import Mount
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
 
 REACH = sim2real_env.shipped("assets/reach")
@@ -13,3 +17,17 @@ def random_states(rig, count, seed=0):
     rng = np.random.default_rng(seed)
     objects = sample_objects(rig, count, rng)
     return rig.states(sample_hovering(rig, rig.hover_points(objects[:, 0]), rng), objects)
+
+
+def with_wrist(rig, lens=(-0.25, 0.08, 0.002, -0.001, 0, 0, 0, 0)):
+    """A camera beside the flange that looks along the tool."""
+    part, to_part = len(rig.links) - 1, np.eye(4)
+    to_part[:3, :3], to_part[:3, 3] = cv2.Rodrigues(np.array([0.1, -0.2, 0.7]))[0], [0.07, 0, 0]
+    wrist = replace(
+        rig.camera.resized((160, 120)),
+        matrix=np.array([[110, 0, 82], [0, 110, 57], [0, 0, 1.0]]),
+        distortion=np.array(lens, float),
+        camera_to_base=rig.poses(rig.states())[0, part] @ to_part,
+        mount=Mount(part, to_part),
+    )
+    return replace(rig, cameras=rig.cameras | {"wrist": wrist})

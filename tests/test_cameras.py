@@ -8,31 +8,15 @@ import pytest
 from typer.testing import CliRunner
 
 import sim2real_env
-from harness.cells import REACH, random_states
+from harness.cells import REACH, random_states, with_wrist
 from sim2real_env import Renderer, Sim2RealError, StandInCamera
 from sim2real_env.cli import app
 from sim2real_env.photos import read_photo
 from sim2real_env.render import Painter
-from sim2real_env.rig.camera import Mount
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.states import transform
 
-SIZE = (160, 120)
 BOX = "{box: [0.06, 0.06, 0.04]}"
-
-
-def with_wrist(rig, lens=(-0.25, 0.08, 0.002, -0.001, 0, 0, 0, 0)):
-    """A camera beside the flange that looks along the tool."""
-    part, to_part = len(rig.links) - 1, np.eye(4)
-    to_part[:3, :3], to_part[:3, 3] = cv2.Rodrigues(np.array([0.1, -0.2, 0.7]))[0], [0.07, 0, 0]
-    wrist = replace(
-        rig.camera.resized(SIZE),
-        matrix=np.array([[110, 0, 82], [0, 110, 57], [0, 0, 1.0]]),
-        distortion=np.array(lens, float),
-        camera_to_base=rig.poses(rig.states())[0, part] @ to_part,
-        mount=Mount(part, to_part),
-    )
-    return replace(rig, cameras=rig.cameras | {"wrist": wrist})
 
 
 def standing(camera, poses):
@@ -114,7 +98,7 @@ def test_the_stand_in_paints_objects_of_one_asset_alike(write_rig):
 def test_painting_through_a_mount_is_refused(cell, translator, tmp_path):
     with pytest.raises(Sim2RealError, match="'wrist' moves with the arm"):
         Painter(cell.through("wrist"), translator.appearance)
-    with pytest.raises(Sim2RealError, match="not that of the camera 'wrist'"):
+    with pytest.raises(Sim2RealError, match="and not the camera 'wrist'"):
         sim2real_env.render_states(
             cell, REACH / "val.csv", tmp_path / "out", translator=translator, camera="wrist"
         )

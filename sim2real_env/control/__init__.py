@@ -34,5 +34,10 @@ def as_size(image_size: int | Size) -> Size:
     return width, height
 
 
+def image_key(camera: str, first: str, kind: str = "image") -> str:
+    """Where an observation has a camera's image, depth or labels. `first` is its first camera."""
+    return kind if camera == first else f"{kind}_{camera}"
+
+
 def photo_space(size: Size) -> spaces.Box:
     return spaces.Box(0, 255, (size[1], size[0], 3), np.uint8)

@@ -187,6 +187,11 @@ class Pass(Owner):
         self._triangles.render(instances=target.tiles)
 
 
+def constant(kind: str, values: np.ndarray) -> str:
+    """GLSL for a vector, or for a matrix from its columns."""
+    return f"{kind}({', '.join(f'{value:.6e}' for value in values.ravel())})"
+
+
 def floats(values: Any) -> bytes:
     """A vector uniform's bytes. Pass a matrix transposed: GLSL stores columns."""
     return np.asarray(values, np.float32).tobytes()

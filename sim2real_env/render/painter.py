@@ -1,14 +1,16 @@
 """Painting whole frames in the shader: textures, light, shadows and the camera's blur."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import moderngl
 import numpy as np
 
+from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
+from sim2real_env.render.appearance import Appearance
+from sim2real_env.render.room import room_inputs, room_source
 from sim2real_env.render.scenes import Poses
 from sim2real_env.render.shading import Lamp, Shading
 from sim2real_env.rig import Rig
@@ -19,33 +21,26 @@ _MIN_BLUR = 0.15  # softens the stair steps of one sample a pixel
 _SUBPIXELS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8
 
 
-@dataclass(frozen=True, eq=False)
-class Appearance:
-    """How a rig appears. Without textures, each frame is painted from a palette instead."""
-
-    backdrop: np.ndarray  # (h, w, 3) uint8: the camera's view with no part or shadow in it
-    lamp: Lamp
-    floor_tint: np.ndarray  # (4 features, RGB): how much each floor feature darkens the table
-    blur: float  # the camera's, as a variance in backdrop pixels squared
-    optical: float = (
-        0.5  # the share of that blur that mixes light, as a lens does, not pixel values
-    )
-    textures: np.ndarray | None = None  # (parts, T, T, 4) uint8: RGB, and a code for the material
-    light: list[list[np.ndarray]] | None = None  # the light network's weights and biases
-
-
 class Painter:
     """Turns poses into (N, H, W, 3) uint8 RGB frames without leaving the shader."""
 
     def __init__(self, rig: Rig, appearance: Appearance, size: Size | None = None) -> None:
+        if rig.camera.mount is not None and appearance.room is None:
+            raise Sim2RealError(
+                f"The camera {rig.camera_name!r} moves with the arm, so it is painted only by a "
+                "translator that was fitted on its photos."
+            )
         self.appearance = appearance
         self._scale = (
             rig.camera.size_within(size or rig.camera.size)[0] / appearance.backdrop.shape[1]
         )
-        self.shading = Shading(rig, size, appearance.lamp, coarse=self._scale <= 0.5)
+        coarse = self._scale <= 0.5 and rig.camera.mount is None  # a wrist sees shadows close up
+        self.shading = Shading(rig, size, appearance.lamp, coarse)
         self.renderer = self.shading.renderer
         self.renderer.inputs.update(
-            floor_tint=gl.floats(appearance.floor_tint), optical=appearance.optical
+            floor_tint=gl.floats(appearance.floor_tint),
+            optical=appearance.optical,
+            camera_gain=gl.floats(appearance.gain),
         )
 
     def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:
@@ -127,21 +122,29 @@ class Painter:
     @cached_property
     def _passes(self) -> tuple[gl.Pass, gl.Pass]:
         appearance, inputs = self.appearance, self.renderer.inputs
-        paint = gl.Pass(
-            "fill.vert", "paint.frag", _light_source(appearance.light) if appearance.light else ""
-        )
-        inputs["backdrop"] = paint.texture(resize(appearance.backdrop, self.renderer.camera.size))
+        prelude = self.renderer.prelude
+        network = _light_source(appearance.light) if appearance.light else ""
+        paint = gl.Pass("fill.vert", "paint.frag", prelude + network)
+        if self.renderer.camera.mount is None:
+            backdrop = resize(appearance.backdrop, self.renderer.camera.size)
+            inputs["backdrop"] = paint.texture(backdrop)
+        elif appearance.room is not None:
+            inputs.update(room_inputs(appearance.room, paint, self._scale))
+            prelude += room_source(self.renderer.rig)
         if appearance.textures is not None:
             inputs["textures"] = paint.texture(self._band_limited(appearance.textures), smooth=True)
         wide = appearance.blur * self._scale**2 > _MIN_BLUR
-        return paint, gl.Pass("fill.vert", "compose.frag", "#define CORNERS" * int(wide))
+        return paint, gl.Pass("fill.vert", "compose.frag", prelude + "#define CORNERS" * int(wide))
 
     def _band_limited(self, textures: np.ndarray) -> np.ndarray:
         """Textures without the detail that a frame smaller than the photos would alias."""
         if self._scale >= 1:
             return textures
         camera = self.renderer.camera
-        pixel_m = np.linalg.norm(camera.position - self.appearance.lamp.cell[:3]) / camera.focal_px
+        middle = (
+            self.appearance.lamp.cell[:3] if camera.mount is None else camera.position * [1, 1, 0.5]
+        )
+        pixel_m = np.linalg.norm(camera.position - middle) / camera.focal_px
         blurred = []
         for texture, part in zip(textures, self.renderer.rig.parts, strict=True):
             texel_m = np.sqrt(2 * part.area_m2) / len(texture)  # charts fill about half an atlas
@@ -153,18 +156,15 @@ class Painter:
 def _light_source(layers: list[list[np.ndarray]]) -> str:
     """The network as GLSL constants, four units to a vector: uniforms are far slower on a CPU."""
 
-    def constant(kind: str, values: np.ndarray) -> str:
-        return f"{kind}({', '.join(f'{value:.6e}' for value in values.ravel())})"
-
     lines = ["#define LEARNED", "mat2x4 light(vec4 x0_0, vec4 x0_1, vec4 x0_2, vec4 x0_3) {"]
     for depth, (weight, bias) in enumerate(layers):
         for out in range(len(bias) // 4):
             rows = slice(4 * out, 4 * out + 4)
             blocks = np.split(weight[rows], weight.shape[1] // 4, axis=1)
             terms = [
-                f"{constant('mat4', block.T)} * x{depth}_{i}" for i, block in enumerate(blocks)
+                f"{gl.constant('mat4', block.T)} * x{depth}_{i}" for i, block in enumerate(blocks)
             ]
-            total = " + ".join([constant("vec4", bias[rows]), *terms])
+            total = " + ".join([gl.constant("vec4", bias[rows]), *terms])
             is_last = depth == len(layers) - 1
             lines.append(f"vec4 x{depth + 1}_{out} = {total if is_last else f'max({total}, 0.0)'};")
     return "\n".join([*lines, f"return mat2x4(x{len(layers)}_0, x{len(layers)}_1);", "}"])

@@ -4,7 +4,7 @@ import colorsys
 
 import numpy as np
 
-from sim2real_env.render.painter import Appearance
+from sim2real_env.render.appearance import Appearance
 from sim2real_env.render.shading import Lamp
 from sim2real_env.rig import Rig
 

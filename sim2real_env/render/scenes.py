@@ -9,7 +9,7 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import context, gl
 from sim2real_env.render.detail import coarsened, merge, radius_m
-from sim2real_env.render.solids import Solids, Strip
+from sim2real_env.render.solids import Culled, Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size, view_in
 from sim2real_env.rig.surface import subdivided
@@ -38,7 +38,7 @@ class Renderer:
             raise Sim2RealError(f"An image's sides must be 1 to {MAX_SIDE}, not {self.size}.")
         self.inputs: dict[str, Any] = {"jitter": (0.0, 0.0)}
         self._targets: dict[tuple[str, int], gl.Target] = {}
-        self._passes: dict[bool, Solids] = {}
+        self._passes: dict[bool, Solids | Culled] = {}
         self._still = (rig.part_bodies == 0) | (rig.part_bodies > len(rig.arm))
         self.camera = rig.camera
         self.aim(rig.camera)
@@ -47,6 +47,7 @@ class Renderer:
         """Look through another camera of the same size."""
         if camera.mount or self.camera.mount:
             self._passes.clear()  # a mounted camera needs finer triangles
+        self.prelude = f"#define MOUNTED {len(self.rig.parts) + 1}.0\n" if camera.mount else ""
         self.camera = view = camera.resized(camera.size_within(self.size))
         width, height = view.size
         to_tile = np.array([[1 / width, 0, 0.5 / width], [0, 1 / height, 0.5 / height], [0, 0, 1]])
@@ -58,6 +59,15 @@ class Renderer:
             lens_tilt=gl.floats(view.distortion[2:4]),
             lens_limit=view.max_radius_squared,
         )
+
+    def ray_inputs(self, owner: gl.Owner) -> dict[str, Any]:
+        """The uniforms of `eye.glsl`."""
+        camera = self.camera
+        return {
+            "rays": owner.texture(camera.own_rays if camera.mount else camera.pixel_rays),
+            "camera_position": gl.floats(camera.position),
+            "table": gl.floats(self.rig.table),
+        }
 
     def reshape(self, rig: Rig) -> None:
         """Draw other vertices from now on: `rig` is the same but for its parts' surfaces."""
@@ -78,11 +88,7 @@ class Renderer:
 
     def normals(self, poses: Poses) -> np.ndarray:
         """(N, H, W, 3) float32 in the base frame."""
-        poses = self._part_poses(poses)
-        drawn = self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, True).read(1, out))
-        if self.camera.mount is None:
-            return drawn
-        return drawn @ np.nan_to_num(self._to_home(poses)[:, None, :3, :3]).astype(np.float32)
+        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, True).read(1, out))
 
     def collect(
         self, poses: Poses, channels: int, dtype: type, fill: Callable[[int, np.ndarray], Any]
@@ -100,7 +106,7 @@ class Renderer:
         """Under `context.current()`, upload each run of poses that one draw call takes."""
         poses = self._part_poses(poses)
         if self.camera.mount is not None:
-            poses = self._to_home(poses)[:, None] @ poses
+            poses = np.concatenate([poses, self.camera.poses_in(poses)[:, None]], 1)
         rows = np.array(poses[:, :, :3], np.float32, order="C")
         rows[~np.isfinite(rows).all((2, 3))] = 0  # an absent part shrinks to nothing
         start = 0
@@ -109,7 +115,8 @@ class Renderer:
             texture = self.target("poses", tiles, (3 * rows.shape[1], 1), [(4, "f4")]).textures[0]
             texture.write(rows[start : start + tiles])
             self.inputs["poses"] = texture
-            self.strip = Strip(start, rows[start : start + tiles, self._still].tobytes())
+            self._rows = own = rows[start : start + tiles]
+            self.strip = Strip(start, own[:, : len(self._still)][:, self._still].tobytes())
             yield slice(start, start + tiles)
             start += tiles
 
@@ -122,11 +129,19 @@ class Renderer:
     def draw(self, tiles: int, normals: bool) -> gl.Target:
         """Draw the uploaded poses."""
         if normals not in self._passes:
-            shaders = "scene.vert", "scene.frag", "#define NORMALS" * normals
-            self._passes[normals] = self.solids(shaders, *self._triangles())
+            shaders = "scene.vert", "scene.frag", self.prelude + "#define NORMALS" * normals
+            meshes = self._meshes()
+            self._passes[normals] = (
+                self.solids(shaders, *_attributes(meshes))
+                if self.camera.mount is None
+                else Culled(shaders, *_attributes(meshes), self.camera)
+            )
         formats = [(4, "f4"), (4, "f2")][: 1 + normals]
         target = self.target(f"scene{normals}", tiles, self.camera.size, formats, depth=True)
-        self._passes[normals].draw(target, self.inputs, self.strip)
+        if isinstance(solids := self._passes[normals], Culled):
+            solids.draw(target, self.inputs, self._rows)
+        else:
+            solids.draw(target, self.inputs, self.strip)
         return target
 
     def solids(
@@ -144,19 +159,6 @@ class Renderer:
             )
         return poses
 
-    def _to_home(self, poses: np.ndarray) -> np.ndarray:
-        """(N, 4, 4) moves of the whole cell that bring a mounted camera to `camera_to_base`.
-
-        The shader then needs only the one fixed camera for a whole strip.
-        """
-        mount = self.camera.mount
-        assert mount is not None
-        to_base = poses[:, mount.part] @ mount.camera_to_part
-        present = np.isfinite(to_base).all((1, 2))
-        moves = np.full(to_base.shape, np.nan)
-        moves[present] = self.camera.camera_to_base @ np.linalg.inv(to_base[present])
-        return moves
-
     def _check_size(self) -> None:
         (width, height), longest = self.camera.size, context.longest_side()
         if width * height > MAX_PIXELS or max(width, height) > longest:
@@ -173,7 +175,7 @@ class Renderer:
         rows = min(context.longest_side(), MAX_SIDE)
         return max(1, min(pixels // (width * height), rows // max(height, _MIN_TILE_ROWS)))
 
-    def _triangles(self) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    def _meshes(self) -> list[tuple[np.ndarray, np.ndarray]]:
         meshes = []
         depth = np.linalg.norm(self.rig.arm.tool_pose(self.rig.home)[:3, 3] - self.camera.position)
         for part in self.rig.parts:
@@ -191,7 +193,12 @@ class Renderer:
                 positions, kept, faces = coarsened(surface.vertices, faces, cell_m, kinds)
                 vertices = np.hstack([positions, vertices[kept, 3:]])
             meshes.append((vertices, faces))
-        vertices, faces = merge(meshes)
-        return dict(
-            zip(("in_position", "in_normal", "in_uvl"), np.split(vertices, 3, 1), strict=True)
-        ), faces
+        return meshes
+
+
+def _attributes(
+    meshes: list[tuple[np.ndarray, np.ndarray]],
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    vertices, faces = merge(meshes)
+    names = "in_position", "in_normal", "in_uvl"
+    return dict(zip(names, np.split(vertices, 3, 1), strict=True)), faces

@@ -7,12 +7,11 @@ from functools import cached_property
 import moderngl
 import numpy as np
 
-from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, half_sides_m, merge, radius_m
 from sim2real_env.render.scenes import Poses, Renderer
 from sim2real_env.render.solids import Solids
-from sim2real_env.rig import Rig, States
+from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size
 from sim2real_env.rig.light import COLOUR, FALLOFF, LAMP, SHADING, SHADOW, usual_lights
 
@@ -75,16 +74,20 @@ def _light_rows(lamp: Lamp, lights: np.ndarray) -> np.ndarray:
     return rows
 
 
+def _table_points(rig: Rig, camera: Camera) -> np.ndarray:
+    """(H, W, 3): x and y where each pixel's ray meets the table, and whether it does."""
+    rays = camera.pixel_rays
+    depth = -camera.position[2] / np.where(rays[..., 2] == 0, 1e-9, rays[..., 2])
+    points = camera.position[:2] + rays[..., :2] * depth[..., None]
+    on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
+    return np.dstack([points * on_table[..., None], on_table])
+
+
 class Shading:
     """Runs the passes that `features.glsl` reads, on top of a renderer."""
 
     def __init__(self, rig: Rig, size: Size | None, lamp: Lamp, coarse: bool = False) -> None:
         """`coarse` halves the sharpest shadow map, for frames too small to show its detail."""
-        if rig.camera.mount is not None:
-            raise Sim2RealError(
-                f"The camera {next(iter(rig.cameras))!r} moves with the arm, and fake photos need "
-                "a fixed camera's backdrop. Only scenes, labels and depths are drawn through it."
-            )
         self.renderer, self._coarse = Renderer(rig, size), coarse
         self._levels = {
             "shadow_sharp": _SHARP_ROWS >> coarse,
@@ -149,7 +152,7 @@ class Shading:
 
     @cached_property
     def _features(self) -> gl.Pass:
-        return gl.Pass("fill.vert", "features.frag")
+        return gl.Pass("fill.vert", "features.frag", self.renderer.prelude)
 
     def _shadow_casters(self) -> Solids:
         coarse = [
@@ -162,27 +165,27 @@ class Shading:
 
     @cached_property
     def _passes(self) -> tuple[gl.Pass, ...]:
-        rig, camera = self.renderer.rig, self.renderer.camera
-        squares = []
+        rig, camera, prelude = self.renderer.rig, self.renderer.camera, self.renderer.prelude
+        # The lens bends only vertices, and a camera on the arm comes close to these squares.
+        cuts = 1 if camera.mount is None else 6
+        steps, squares = np.linspace(-1, 1, cuts + 1), []
+        firsts = np.arange(cuts * (cuts + 1)).reshape(cuts, -1)[:, :-1].reshape(-1, 1, 1)
+        faces = (firsts + np.array([[0, 1, cuts + 1], [cuts + 1, 1, cuts + 2]])).reshape(-1, 3)
         for part in rig.parts:
             radius = np.cbrt(np.maximum(half_sides_m(part), 1e-3).prod())
-            corners = [[*part.centroid, radius, x, y] for y in (-1, 1) for x in (-1, 1)]
-            squares.append((np.array(corners), np.array([[0, 1, 2], [2, 1, 3]])))
+            corners = [[*part.centroid, radius, x, y] for y in steps for x in steps]
+            squares.append((np.array(corners), faces))
         vertices, faces = merge(squares)
         attributes = {"in_sphere": vertices[:, :4], "in_corner": vertices[:, 4:]}
-        contact = gl.Pass("contact.vert", "contact.frag", "", attributes, faces)
+        contact = gl.Pass("contact.vert", "contact.frag", prelude, attributes, faces)
 
-        rays = camera.resized(((camera.size[0] + 1) // 2, (camera.size[1] + 1) // 2)).pixel_rays
-        depth = -camera.position[2] / np.where(rays[..., 2] == 0, 1e-9, rays[..., 2])
-        points = camera.position[:2] + rays[..., :2] * depth[..., None]
-        on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
+        half = camera.resized(((camera.size[0] + 1) // 2, (camera.size[1] + 1) // 2))
         self.renderer.inputs.update(
-            rays=contact.texture(camera.pixel_rays),
-            floor_points=contact.texture(np.dstack([points * on_table[..., None], on_table])),
+            self.renderer.ray_inputs(contact),
+            floor_points=contact.texture(half.own_rays if half.mount else _table_points(rig, half)),
             cell=gl.floats(self.lamp.cell),
-            camera_position=gl.floats(camera.position),
             shadow_rows=gl.floats(list(self._levels.values())),
         )
         preludes = "#define HALVED" * self._coarse, ""
-        softeners = [gl.Pass("fill.vert", "soften.frag", prelude) for prelude in preludes]
-        return *softeners, gl.Pass("fill.vert", "floor.frag"), contact
+        softeners = [gl.Pass("fill.vert", "soften.frag", each) for each in preludes]
+        return *softeners, gl.Pass("fill.vert", "floor.frag", prelude), contact

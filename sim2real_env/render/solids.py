@@ -1,5 +1,6 @@
-"""Drawing a rig's parts, those that stand still only once."""
+"""Drawing a rig's parts, those that stand still only once, and those out of view not at all."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,8 @@ import moderngl
 import numpy as np
 
 from sim2real_env.render import context, gl
+from sim2real_env.rig import Camera
+from sim2real_env.rig.camera import NEAR_M
 
 _SOLID = moderngl.DEPTH_TEST | moderngl.CULL_FACE
 _MOST_KEPT_PIXELS = 1 << 20
@@ -65,3 +68,39 @@ class Solids:
             copy.copy_from(target)
             self._copies[slot] = content, copy
         self._seen[slot] = content
+
+
+class Culled:
+    """For a camera on the arm. Nothing stands still for it, but it sees few parts at a time."""
+
+    def __init__(
+        self,
+        shaders: tuple[str, str, str],
+        attributes: dict[str, np.ndarray],
+        faces: np.ndarray,
+        camera: Camera,
+    ) -> None:
+        labels, self._passes, corners = attributes["in_uvl"][faces[:, 0], 2], [], []
+        self._parts = np.unique(labels).astype(int) - 1
+        for label in self._parts + 1:
+            used, own = np.unique(faces[labels == label], return_inverse=True)
+            chosen = {name: values[used] for name, values in attributes.items()}
+            self._passes.append(gl.Pass(*shaders, chosen, own))
+            bounds = np.percentile(chosen["in_position"], [0, 100], axis=0)
+            corners.append([[*corner, 1] for corner in itertools.product(*bounds.T)])
+        self._corners = np.array(corners, np.float32).mT  # (parts, 4, 8) of their boxes
+        low, high = np.percentile(camera.own_rays[..., :2], [0, 100], axis=(0, 1))
+        (left, top), (right, bottom) = np.array([low, high]) + np.outer(
+            [-2, 2], [1 / camera.focal_px]
+        )
+        planes = [[1, 0, -left], [-1, 0, right], [0, 1, -top], [0, -1, bottom], [0, 0, 1]]
+        self._planes, self._least = np.array(planes, "f4"), np.array([0, 0, 0, 0, NEAR_M], "f4")
+
+    def draw(self, target: gl.Target, inputs: dict[str, Any], rows: np.ndarray) -> None:
+        """Clear `target`, and draw. `rows` are the (tiles, parts + 1, 3, 4) poses, camera last."""
+        parts, eyes = rows[:, self._parts], rows[:, -1:]
+        inward = self._planes @ eyes[..., :3].mT @ (parts @ self._corners - eyes[..., 3:])
+        shown = (inward.max(-1) > self._least).all(-1).any(0)
+        target.buffer.clear()
+        for index in np.flatnonzero(shown):
+            self._passes[index].draw(target, inputs, _SOLID)

@@ -40,6 +40,23 @@ class Camera:
     def focal_px(self) -> float:
         return float(np.sqrt(self.matrix[0, 0] * self.matrix[1, 1]))
 
+    def poses_in(self, part_poses: np.ndarray) -> np.ndarray:
+        """Its (..., 4, 4) camera-to-base transforms, from the (..., parts, 4, 4) of `Rig.poses`."""
+        if self.mount is None:
+            return np.broadcast_to(self.camera_to_base, (*part_poses.shape[:-3], 4, 4))
+        return part_poses[..., self.mount.part, :, :] @ self.mount.camera_to_part
+
+    def placed(self, part_poses: np.ndarray) -> "Camera":
+        """A fixed camera where this one is, when the parts have these (parts, 4, 4) poses."""
+        if self.mount is None:
+            return self
+        placed = replace(self, camera_to_base=self.poses_in(part_poses), mount=None)
+        rays = self.own_rays @ placed.camera_to_base[:3, :3].T.astype(np.float32)
+        vars(placed).update(
+            pixel_rays=rays, max_radius_squared=self.max_radius_squared
+        )  # slow ones
+        return placed
+
     def resized(self, size: Size) -> "Camera":
         """The same view on another pixel grid."""
         x, y = size[0] / self.size[0], size[1] / self.size[1]
@@ -130,6 +147,11 @@ class Camera:
         grid = np.stack(np.meshgrid(np.arange(self.size[0]), np.arange(self.size[1])), axis=-1)
         return self.rays(grid).astype(np.float32)
 
+    @cached_property
+    def own_rays(self) -> np.ndarray:
+        """The same in the camera's own frame."""
+        return self.pixel_rays @ self.camera_to_base[:3, :3].astype(np.float32)
+
     def on_plane(self, pixels: np.ndarray, height_m: np.ndarray | float = 0.0) -> np.ndarray:
         """Where the rays of `pixels` meet the horizontal plane at `height_m`."""
         rays = self.rays(pixels)
@@ -149,7 +171,10 @@ class Camera:
             found.append("the camera's matrix differs")
         if not np.allclose(other.distortion, self.distortion, atol=1e-3):
             found.append("the camera's distortion differs")
-        metres, radians = pose_distance(self.camera_to_base, other.camera_to_base)
+        ours, theirs = (each.mount or Mount(-1, each.camera_to_base) for each in (self, other))
+        if ours.part != theirs.part:
+            return [*found, "the camera's mount differs"]
+        metres, radians = pose_distance(ours.camera_to_part, theirs.camera_to_part)
         if metres > 5e-4 or radians > 5e-4:
             found.append(
                 f"the camera's pose differs by {metres * 1000:.1f} mm and "

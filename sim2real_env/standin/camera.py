@@ -1,5 +1,7 @@
 """Path tracing a rig with Mitsuba, then adding a cheap camera's lens, noise and compression."""
 
+import copy
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
 from sim2real_env.rig import Camera, Rig, States, load_rig, write_table
 from sim2real_env.rig.camera import NEAR_M, Size, pad
+from sim2real_env.rig.camera_poses import with_wrist_turned
 from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects, sample_within
 from sim2real_env.standin import paint
 from sim2real_env.standin.meshes import baked, finely_divided
@@ -65,14 +68,21 @@ class StandInCamera:
             }
         )
         self._parameters = self._mi.traverse(self._scene)
+        self._tracers: dict[Any, Callable[[int], np.ndarray]] = {}  # shared by `through`
         self.aim(view)
 
     def aim(self, camera: Camera) -> None:
         """Look at the same room through another camera."""
-        self._mount = camera.mount
+        self._camera = camera
         self._film = self._mi.load_dict(self._sensor(camera.resized(camera.size_within(self.size))))
         self._film_parameters = self._mi.traverse(self._film)
-        self._trace = self._tracer()
+
+    def through(self, name: str, size: Size | None = None) -> "StandInCamera":
+        """Another of the rig's cameras, which shares this room and so is made at once."""
+        other, camera = copy.copy(self), self.rig.through(name).camera
+        other.size = size or camera.size
+        other.aim(camera)
+        return other
 
     def __call__(self, poses: States | np.ndarray) -> np.ndarray:
         poses = self.rig.poses(poses) if isinstance(poses, States) else poses
@@ -80,13 +90,13 @@ class StandInCamera:
 
     def _photo(self, poses: np.ndarray) -> np.ndarray:
         if self._parameters.update_candidates:  # a recording would miss a subclass's moved lamp
-            self._trace = self._tracer()
+            self._tracers.clear()
         for index, pose in enumerate(poses):
             placed = pose if np.isfinite(pose).all() else _OUT_OF_SIGHT
             self._parameters[f"part{index}.to_world"] = self._transform(placed)
         self._parameters.update()
-        if self._mount is not None:
-            to_base = poses[self._mount.part] @ self._mount.camera_to_part
+        if self._camera.mount is not None:
+            to_base = self._camera.poses_in(poses)
             if not np.isfinite(to_base).all():
                 raise Sim2RealError("The part that carries the camera has no pose.")
             self._film_parameters["to_world"] = self._transform(to_base @ _FROM_MITSUBA)
@@ -102,8 +112,13 @@ class StandInCamera:
         )
         return np.ascontiguousarray(cv2.imdecode(jpeg[1], cv2.IMREAD_COLOR_RGB))
 
+    def _trace(self, seed: int) -> np.ndarray:
+        """The (H, W, 3) light on the film."""
+        if self._film not in self._tracers:
+            self._tracers[self._film] = self._tracer()
+        return self._tracers[self._film](seed)
+
     def _tracer(self) -> Callable[[int], np.ndarray]:
-        """Seed → the (H, W, 3) light on the film."""
         import drjit
 
         mi, scene, film, samples = self._mi, self._scene, self._film, self._samples
@@ -249,23 +264,40 @@ def photograph(
 ) -> States:
     """Write photos of random states to the folder `out`, and the true states to `out`.csv.
 
+    The first camera's photos lie in `out`, and each other's in a sub-folder of its name. With
+    `camera`, only that one takes photos, into `out`. One seed gives the same states either way.
+
     With objects, the arm is on its way to a point above the table; without, it is anywhere in its
-    joint range. One seed gives the same states through each `camera` of the rig.
+    joint range. An arm that carries a camera turns its wrist, and is over the table at least half
+    of the time.
     """
     rig, folder, rng = load_rig(rig), Path(out), np.random.default_rng(seed)
-    if camera is not None:
-        rig.through(camera)  # an unknown name is refused before any folder is made
+    first = rig.through(camera or rig.camera_name).camera_name  # refuses an unknown name
+    folders = {first: folder} | {
+        name: folder / name for name in rig.cameras if not camera and name != first
+    }
     names = [f"{index:03d}.jpg" for index in range(count)]
     table = check_output(folder.with_name(f"{folder.name}.csv"), overwrite)
-    for name in names:
-        check_output(folder / name, overwrite)
-    if rig.objects:
-        goals = rig.hover_points(sample_within(rig.object_area, (count,), rng))
-        states = rig.states(sample_hovering(rig, goals, rng), sample_objects(rig, count, rng))
-    else:
-        states = rig.states(sample_joints(rig, count, rng))
-    shoot = StandInCamera(rig, world=world, seed=seed, camera=camera)
-    for index, name in enumerate(tqdm(names, "path tracing", disable=None)):
-        write_picture(folder / name, shoot(states[index])[0])
+    for own, name in itertools.product(folders.values(), names):
+        check_output(own / name, overwrite)
+    states = _random_states(rig, count, rng)
+    room = StandInCamera(rig, world=world, seed=seed, camera=first)
+    for each, own in folders.items():
+        shoot = room if each == first else room.through(each)
+        for index, name in enumerate(tqdm(names, f"path tracing {each}", disable=None)):
+            write_picture(own / name, shoot(states[index])[0])
     write_table(table, rig, names, states.joints, states.planar)
     return states
+
+
+def _random_states(rig: Rig, count: int, rng: np.random.Generator) -> States:
+    def over_the_table() -> np.ndarray:
+        goals = rig.hover_points(sample_within(rig.object_area, (count,), rng))
+        return with_wrist_turned(rig, sample_hovering(rig, goals, rng), rng)
+
+    if rig.objects:
+        return rig.states(over_the_table(), sample_objects(rig, count, rng))
+    joints = sample_joints(rig, count, rng)
+    if any(camera.mount for camera in rig.cameras.values()):
+        joints[::2] = over_the_table()[::2]
+    return rig.states(joints)

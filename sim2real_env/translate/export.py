@@ -49,7 +49,11 @@ def render_states(
     if camera is not None:
         rig = rig.through(camera)
     if fitted is not None:
-        rig = _adopted(rig, fitted, camera, paints=not (labels or exr))
+        if (labels or exr) and camera is not None:  # its shapes hold from any camera
+            rig = fitted.adopt(rig.with_camera(fitted.rig.camera)).with_camera(rig.camera)
+        else:
+            fitted = fitted.facing(rig)
+            rig = fitted.adopt(rig)
         paint = None if labels or exr else fitted.still_camera(rig.camera.size)
     paths = _outputs(table.photos, out, ".exr" if exr else ".png", overwrite)
     renderer = Renderer(rig)
@@ -64,19 +68,6 @@ def render_states(
         else:
             write_picture(path, scene_picture(renderer.scenes(state)[0], len(rig.parts)))
     return paths
-
-
-def _adopted(rig: Rig, translator: Translator, camera: str | None, paints: bool) -> Rig:
-    """`rig` in the translator's shapes. Those hold from any camera; its paint from only its own."""
-    own, chosen = translator.rig.camera, rig.camera
-    if chosen.mount is None and (camera is None or not own.differences(chosen)):
-        return translator.adopt(rig)
-    if paints:
-        raise Sim2RealError(
-            f"The translator paints only the fixed view that it was fitted for, which is not that "
-            f"of the camera {next(iter(rig.cameras))!r}. Labels and exr can be drawn through it."
-        )
-    return translator.adopt(rig.with_camera(own)).with_camera(chosen)
 
 
 def translate_scenes(

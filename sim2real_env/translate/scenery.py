@@ -37,6 +37,12 @@ def _first_hits(rig: Rig, origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndar
     return reach, surfaces
 
 
+def surface_depths(rig: Rig, camera: Camera) -> np.ndarray:
+    """(H, W) metres along the camera's axis to the table or a wall, and 0 where it sees neither."""
+    reach, surfaces = _first_hits(rig, camera.position, camera.pixel_rays)
+    return reach * (surfaces >= 0)
+
+
 def on_table(rig: Rig, camera: Camera) -> np.ndarray:
     """(H, W) true where the first surface that `camera` sees is the table."""
     return _first_hits(rig, camera.position, camera.pixel_rays)[1] == 0

@@ -58,6 +58,28 @@ class Translator(ABC):
         """The label values that it knows."""
         return np.arange(len(self.rig.parts) + 1)
 
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        """The names of the cameras that it paints. It looks through the first."""
+        return (self.rig.camera_name,)
+
+    def through(self, name: str) -> "Translator":
+        """The same translator, looking through another of its `cameras`."""
+        if name not in self.cameras:
+            raise Sim2RealError(
+                f"The translator paints {', '.join(self.cameras)}, and not the camera {name!r}. "
+                "Fit one on photos from all the rig's cameras."
+            )
+        return self
+
+    def facing(self, rig: Rig) -> "Translator":
+        """Through the first camera of `rig`. Its own first may go by another name there."""
+        name = rig.camera_name
+        is_other = name in self.cameras or (
+            self.cameras[0] in rig.cameras and self.rig.camera.differences(rig.camera)
+        )
+        return self.through(name) if is_other else self
+
     def adopt(self, rig: Rig) -> Rig:
         """`rig` in this translator's UV layout, or an error that names how the two differ."""
         return self.rig.adopt(rig, "The translator")
@@ -118,6 +140,24 @@ class TextureTranslator(Translator):
     def backdrop(self) -> np.ndarray:
         return self.appearance.backdrop
 
+    @property
+    def cameras(self) -> tuple[str, ...]:
+        first, *others = self.rig.cameras
+        return first, *(name for name in others if name in self.appearance.others)
+
+    def through(self, name: str) -> "TextureTranslator":
+        first = super().through(name).rig.camera_name
+        if name == first:
+            return self
+        record = dict(self.record)
+        if "initialisers" in record:  # a network has learned one view
+            kept = record.get("other_initialisers", {}) | {first: record["initialisers"]}
+            record["initialisers"] = kept.pop(name, {unknown: {} for unknown in kept[first]})
+            record["other_initialisers"] = kept
+        return TextureTranslator(
+            self.rig.through(name), self.appearance.through(name, first), record
+        )
+
     def camera(self, size: Size | None = None) -> FakeCamera:
         return self._camera(size, Painter.__call__)
 
@@ -140,6 +180,11 @@ class TextureTranslator(Translator):
 
     def _translate(self, scenes: np.ndarray) -> np.ndarray:
         """UVL alone says nothing of normals or shadows, so this is projection under even light."""
+        if self.rig.camera.mount is not None:
+            raise Sim2RealError(
+                f"The camera {self.rig.camera_name!r} moves with the arm, and UVL does not say "
+                "where it is. Paint from states."
+            )
         textures = self.appearance.textures
         assert textures is not None
         side = textures.shape[1]

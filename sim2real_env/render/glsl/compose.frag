@@ -1,7 +1,16 @@
 // The parts, blurred as the camera blurs, over the backdrop with its shadows.
 #include "strip.glsl"
 #include "floor_features.glsl"
-uniform sampler2D painted, backdrop;
+#ifdef MOUNTED
+#include "eye.glsl"
+#include "room.glsl"
+vec3 bare() { return room_colour(room_place()); }
+#else
+uniform sampler2D backdrop;
+vec3 bare() { return texelFetch(backdrop, pixel(), 0).rgb; }
+float vignetting() { return 0.0; }  // the backdrop has it already
+#endif
+uniform sampler2D painted;
 uniform mat4x3 floor_tint;
 uniform float blur;  // the kernel is [blur / 2, 1 - blur, blur / 2] along each axis
 uniform float optical;  // a lens mixes light, not pixel values, so bright sides of edges spread
@@ -24,10 +33,10 @@ void main() {
 #endif
     vec4 parts = mix(mix(centre, sides / 4.0, blur), mix(sides, corners, blur) / 4.0, blur);
     vec4 shade = floor_features();
-    vec3 behind = texelFetch(backdrop, pixel(), 0).rgb * (1.0 - floor_tint * shade)
+    vec3 behind = bare() * (1.0 - floor_tint * shade)
         * (1.0 - exposure.w * (shade.x + shade.y));
     vec3 as_light = sqrt(parts.rgb * parts.rgb / max(parts.a, 1e-3) + (1.0 - parts.a) * behind * behind);
     vec2 p = 2.0 * at - 1.0, squares = p * p - 1.0 / 3.0;
-    float gain = exp(dot(falloff, vec4(p, squares.x, p.x * p.y)) + remainder.x * squares.y);
+    float gain = exp(dot(falloff, vec4(p, squares.x, p.x * p.y)) + remainder.x * squares.y + vignetting());
     photo = gain * exposure.rgb * mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
 }

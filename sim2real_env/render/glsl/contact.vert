@@ -2,7 +2,7 @@
 #include "place.glsl"
 #include "lens.glsl"
 in vec4 in_sphere;  // centre and radius of a ball as large as the part
-in vec3 in_corner;  // -1 or 1 twice, then the label
+in vec3 in_corner;  // -1 to 1 twice, then the label
 out vec3 to_centre;  // in radii
 const float reach = 3.0;
 

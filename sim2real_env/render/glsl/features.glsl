@@ -1,13 +1,13 @@
 // What geometry says about the light on a part. Fitting and painting both read it from here.
 #include "shadow.glsl"
-uniform sampler2D scene, normals, rays;
-uniform vec3 camera_position;
+#include "eye.glsl"
+uniform sampler2D scene, normals;
 uniform vec4 cell;  // centre and radius
 
 // Twelve numbers about a pixel that shows a part.
 mat3x4 surface_features(float depth) {
-    vec3 ray = texelFetch(rays, pixel(), 0).xyz;
-    vec3 point = camera_position + depth * ray;
+    vec3 ray = pixel_ray();
+    vec3 point = eye() + depth * ray;
     vec3 normal = normalize(texelFetch(normals, ivec2(gl_FragCoord.xy), 0).xyz + 1e-9);
     vec3 to_eye = -normalize(ray), to_lamp = normalize(lamp.xyz - point);
     vec2 hidden = shadow(point + 0.012 * normal + 0.006 * to_lamp);

@@ -8,7 +8,12 @@ uniform float lens_limit;
 uniform vec2 jitter;
 
 vec3 through_lens(vec3 point) {
+#ifdef MOUNTED
+    mat3x4 camera = pose_of(MOUNTED);
+    vec3 p = (camera * (point - vec4(0.0, 0.0, 0.0, 1.0) * camera)).xyz;
+#else
     vec3 p = (base_to_camera * vec4(point, 1.0)).xyz;
+#endif
     float depth = max(p.z, 0.02);
     vec2 q = p.xy / depth;
     float shrink = sqrt(min(1.0, lens_limit / max(dot(q, q), 1e-12)));

@@ -1,13 +1,6 @@
-// Vertex helpers: a part's pose, and a tile's place in the strip of tiles.
-uniform sampler2D poses;  // a row a tile; three texels a part
+// A tile's place in the strip of tiles.
+#include "poses.glsl"
 uniform int tiles;
-
-mat3x4 pose_of(float label) {
-    int x = 3 * (int(label) - 1);
-    return mat3x4(texelFetch(poses, ivec2(x, gl_InstanceID), 0),
-                  texelFetch(poses, ivec2(x + 1, gl_InstanceID), 0),
-                  texelFetch(poses, ivec2(x + 2, gl_InstanceID), 0));
-}
 
 // `seen` is (x, y, 1) times depth, with x and y from 0 to 1 across the tile.
 void place(vec3 seen) {
