@@ -184,7 +184,7 @@ def test_workers_match_the_parent_even_when_forked_after_it_has_rendered():
 def test_helpers_paint_the_same_frames_and_losing_one_loses_nothing():
     alone, helped = (gymnasium.make_vec(TRANSLATED[0], 8, helpers=n) for n in (0, 1))
     assert data_equivalence(alone.reset(seed=2), helped.reset(seed=2), exact=True)
-    (helper,) = helped._view.camera._helpers
+    (helper,) = helped._view._images["camera"].camera._helpers
     for step in range(6):
         if step == 4:
             helper.kill()
@@ -192,7 +192,7 @@ def test_helpers_paint_the_same_frames_and_losing_one_loses_nothing():
         assert data_equivalence(alone.step(actions), helped.step(actions), exact=True)
     again = gymnasium.make_vec(TRANSLATED[0], 8, helpers=1)
     again.reset()
-    (helper,) = again._view.camera._helpers
+    (helper,) = again._view._images["camera"].camera._helpers
     again.close()
     assert helper.poll() is not None
 

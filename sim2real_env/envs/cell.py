@@ -5,13 +5,12 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 
-from sim2real_env.control import CONTROL_HZ, DEFAULT_IMAGE_SIZE, Observation, as_size, photo_space
+from sim2real_env.control import CONTROL_HZ, DEFAULT_IMAGE_SIZE, Observation, as_size
 from sim2real_env.control.modes import ActionMode
 from sim2real_env.drawing import Window
 from sim2real_env.envs.episode import EnvState, Episode, Info, advance
-from sim2real_env.envs.views import View, false_colour_camera, uvl_camera
+from sim2real_env.envs.views import Names, View, Views, camera_names, false_colour_camera
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.rig import Rig, States, load_rig
@@ -38,20 +37,22 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         control_hz: float | None = None,
         camera: str | None = None,
         light: Any = "varied",
+        cameras: Names = None,
+        modalities: Names = None,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise Sim2RealError(f"render_mode is 'rgb_array' or 'human', not {render_mode!r}.")
         kind = task_class(task)
         self.render_mode, self.size = render_mode, as_size(image_size)
-        self.rig = _through(load_rig(rig or kind.cell / "rig.yaml"), camera)
+        self.rig = _through(load_rig(rig or kind.cell / "rig.yaml"), camera, cameras)
         self._window = Window(kind.__name__) if render_mode == "human" else None
         self.task = checks.instance(kind, self.rig)
         if tolerance is not None:
             self.tolerance = tolerance
         self.episode = Episode(self.task, action_mode, control_hz, reward, light)
         self.metadata = self.metadata | {"render_fps": self.episode.control_hz}
-        image, self._view, self._full_view = self._cameras()
-        self.observation_space = self.task.full_observation_space(image=image)
+        self.views, self._full_view = self._cameras(cameras, modalities)
+        self.observation_space = self.task.full_observation_space(**self.views.spaces)
         self.action_space = self.action_mode.space
 
     @property
@@ -109,7 +110,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
 
     def image(self) -> np.ndarray:
         """The observation's image of the present state."""
-        return self._view(self.episode.now.scene)[0]
+        return self.views.image(self.episode.now.scene)
 
     def render(self) -> Any:
         """The camera's view at its own size."""
@@ -126,16 +127,15 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         if self._window is not None:
             self._window.close()
 
-    def _cameras(self) -> tuple[spaces.Box, View, View]:
-        """The image's space, what draws it, and what `render` draws with."""
-        high = np.tile(np.array([1, 1, len(self.rig.parts)], np.float32), (*self.size[::-1], 1))
-        views = View(uvl_camera, self.rig, self.size), View(false_colour_camera, self.rig)
-        return spaces.Box(0 * high, high), *views
+    def _cameras(self, cameras: Names, modalities: Names) -> tuple[Views, View]:
+        """What draws the observation's pictures, and what `render` draws with."""
+        views = Views(self.rig, self.size, None, cameras, modalities)
+        return views, View(false_colour_camera, self.rig)
 
     def _observe(self) -> Observation:
         if self._window is not None:
             self.render()
-        return self.task.full_observation(self.episode.now) | {"image": self.image()}
+        return self.task.full_observation(self.episode.now) | self.views.one(self.episode.now.scene)
 
 
 class TranslatedEnv(CellEnv):
@@ -147,14 +147,15 @@ class TranslatedEnv(CellEnv):
         rig: Rig | PathLike | None = None,
         translator: Translator | PathLike | None = None,
         camera: str | None = None,
+        cameras: Names = None,
         **options: Any,
     ) -> None:
-        rig, self.translator = rig_and_translator(task, rig, translator, camera)
-        super().__init__(task, rig, **options)
+        rig, self.translator = rig_and_translator(task, rig, translator, camera, cameras)
+        super().__init__(task, rig, cameras=cameras, **options)
 
-    def _cameras(self) -> tuple[spaces.Box, View, View]:
-        camera = self.translator.camera
-        return photo_space(self.size), View(camera, self.size), View(camera)
+    def _cameras(self, cameras: Names, modalities: Names) -> tuple[Views, View]:
+        views = Views(self.rig, self.size, self.translator, cameras, modalities)
+        return views, View(self.translator.camera)
 
 
 def rig_and_translator(
@@ -162,17 +163,21 @@ def rig_and_translator(
     rig: Rig | PathLike | None,
     translator: Translator | PathLike | None,
     camera: str | None,
+    cameras: Names,
 ) -> tuple[Rig, Translator]:
     """The task's own translator stands in for a missing one, and the translator's rig likewise."""
     fitted = load_translator(translator or task_class(task).cell / "translator.safetensors")
-    rig = _through(load_rig(rig or fitted.rig), camera)
+    rig = _through(load_rig(rig or fitted.rig), camera, cameras)
     if translator is None and (found := fitted.rig.differences(rig)):
         raise Sim2RealError(
             f"The shipped translator does not fit this rig: {'; '.join(found)}. Make one with "
             "`sim2real fit`, and pass it as translator=."
         )
+    fitted = fitted.facing(rig)
     return fitted.adopt(rig), fitted
 
 
-def _through(rig: Rig, camera: str | None) -> Rig:
-    return rig if camera is None else rig.through(camera)
+def _through(rig: Rig, camera: str | None, cameras: Names) -> Rig:
+    if camera is not None and cameras is not None:
+        raise Sim2RealError("Give camera or cameras, not both.")
+    return rig.through(camera_names(rig, cameras if camera is None else camera)[0])

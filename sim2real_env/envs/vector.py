@@ -12,8 +12,8 @@ from gymnasium.wrappers import TimeLimit
 from sim2real_env.control import Observation
 from sim2real_env.envs.cell import TranslatedEnv, rig_and_translator
 from sim2real_env.envs.episode import EnvState, Info, advance
-from sim2real_env.envs.helpers import HelpedCamera, usual_helpers
-from sim2real_env.envs.views import View
+from sim2real_env.envs.helpers import usual_helpers
+from sim2real_env.envs.views import View, Views
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.rig import Rig, States
@@ -46,7 +46,7 @@ def make_vector(
         raise Sim2RealError("A vector environment renders only 'rgb_array', not 'human'.")
     if num_envs < 1:
         raise Sim2RealError(f"A vector environment needs at least 1 environment, not {num_envs}.")
-    rig, fitted = rig_and_translator(task, rig, translator, camera)
+    rig, fitted = rig_and_translator(task, rig, translator, camera, options.get("cameras"))
     limit = max_episode_steps or task_class(task).episode_steps
     make, mode = partial(TranslatedEnv, task, rig, fitted, **options), AutoresetMode(autoreset_mode)
     if wrapper_class is not None:
@@ -80,7 +80,7 @@ class VectorCells(SyncVectorEnv):
 class TranslatedVectorEnv(VectorCells):
     """Gives what its parent would from the same seed, but solves and paints all at once."""
 
-    _view: View | None = None  # Gymnasium closes even one whose making failed
+    _view: Views | None = None  # Gymnasium closes even one whose making failed
 
     def __init__(
         self, env_fns: Sequence[Callable[[], Any]], mode: AutoresetMode, limit: float, helpers: int
@@ -88,7 +88,10 @@ class TranslatedVectorEnv(VectorCells):
         super().__init__(env_fns, autoreset_mode=mode)
         self._cells: list[TranslatedEnv] = self.envs  # type: ignore[assignment]
         self._episodes, self._limit = [cell.episode for cell in self._cells], limit
-        self._view = View(HelpedCamera, self._cells[0].translator, self._cells[0].size, helpers)
+        cell, views = self._cells[0], self._cells[0].views
+        self._view = Views(
+            cell.rig, cell.size, cell.translator, views.cameras, views.modalities, helpers
+        )
         self._full_view = View(self._cells[0].translator.camera)
 
     def reset(
@@ -166,4 +169,4 @@ class TranslatedVectorEnv(VectorCells):
         assert self._view is not None
         rows = [each.task.full_observation(each.now) for each in self._episodes]
         stacked = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-        return {"image": self._view(self._scenes())} | stacked
+        return self._view(self._scenes()) | stacked
