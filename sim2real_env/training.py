@@ -17,6 +17,7 @@ from torch import nn
 from tqdm import tqdm
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike
 from sim2real_env.photos import write_picture
 from sim2real_env.stored import Tree, fingerprint, load_tree, save_tree
 
@@ -86,11 +87,18 @@ def descend(
 class Run:
     """A long job's scratch folder, `OUT.resume`. Run again with the same inputs, it carries on.
 
-    One process at a time may work on an `out`. Without `out`, nothing is written.
+    One process at a time may work on an `out`. Without `out`, no such folder is made.
+    TensorBoard's events go in `logdir`: each stage's losses and previews, under the stage's name.
     """
 
-    def __init__(self, out: Path | None = None, inputs: Any = None, seed: int = 0) -> None:
-        self.seed = seed
+    def __init__(
+        self,
+        out: Path | None = None,
+        inputs: Any = None,
+        seed: int = 0,
+        logdir: PathLike | None = None,
+    ) -> None:
+        self.seed, self._board = seed, None if logdir is None else _open_board(logdir)
         self._folder = self._preview = None
         if out is not None:
             self._folder = out.with_name(f"{out.name}.resume") / fingerprint([inputs, seed])[:16]
@@ -115,14 +123,25 @@ class Run:
         """A seed of its own for each stage."""
         return int(fingerprint([self.seed, name])[:8], 16)
 
-    def show(self, picture: np.ndarray | None) -> Path | None:
+    def log(self, name: str, values: dict[str, float], step: int) -> None:
+        if self._board is not None:
+            for key, value in values.items():
+                self._board.add_scalar(f"{name}/{key}", value, step)
+            self._board.flush()
+
+    def show(self, picture: np.ndarray | None, name: str = "result", step: int = 0) -> Path | None:
         """Write `OUT.preview.png`, and return its path."""
+        if self._board is not None and picture is not None:
+            self._board.add_image(f"{name}/preview", picture, step, dataformats="HWC")
+            self._board.flush()
         if self._preview is not None and picture is not None:
             write_picture(self._preview, picture)
         return self._preview
 
     def finish(self) -> None:
         """Call once the result is safely written. What a run with other inputs left is kept."""
+        if self._board is not None:
+            self._board.close()
         if self._folder is not None:
             shutil.rmtree(self._folder, ignore_errors=True)
             with suppress(OSError):  # Windows removes no open file; there, releasing does it
@@ -153,13 +172,15 @@ class Run:
                 if last or due or (step + 1) % math.ceil(steps / _CURVE_POINTS) == 0:
                     means = dict(zip(losses, torch.stack(recent).mean(0).tolist(), strict=True))
                     recent.clear()
+                    self.log(name, means, step + 1)
                     self._check(name, step, job, means)
                     for key, mean in means.items():
                         curves[key].append(mean)
                     bar.set_postfix(means, refresh=False)
                 if (last or due) and self._folder is not None:
                     self._save(name, _state(job) | {"step": step + 1, "curves": curves})
-                    self.show(job.preview())
+                if (last or due) and (self._folder or self._board):
+                    self.show(job.preview(), name, step + 1)
                     job.model.train()
                 saved_at = time.monotonic() if due else saved_at
         job.model.eval()
@@ -192,6 +213,21 @@ class Run:
     def _save(self, name: str, tree: Tree) -> None:
         if self._folder is not None:
             save_tree(self._folder / name, "checkpoint", tree)
+
+
+def _open_board(logdir: PathLike) -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError:
+        raise Sim2RealError(
+            "--logdir needs TensorBoard: `pip install '.[tensorboard]'` in the checkout."
+        ) from None
+    folder = Path(logdir).absolute()  # TensorBoard would take "s3://..." for an address
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return SummaryWriter(str(folder))
+    except OSError as error:
+        raise Sim2RealError(f"Cannot write logs in {logdir}: {error.strerror}.") from None
 
 
 def _state(job: Job) -> Tree:

@@ -14,6 +14,7 @@ from sim2real_env.baselines.methods import METHODS
 from sim2real_env.baselines.methods.base import at_height, run_generator
 from sim2real_env.baselines.sources import RenderSource, RigSource, SceneSource
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike
 from sim2real_env.photos import Photos
 from sim2real_env.render.scenes import Poses
 from sim2real_env.rig import Rig
@@ -120,6 +121,7 @@ def fit_unpaired(
     steps: int | None,
     out: Path | None,
     seed: int,
+    logdir: PathLike | None = None,
 ) -> tuple[NetworkTranslator, Run]:
     """`world` is a rig, from which scenes are drawn, or a folder of them."""
     if settings.name not in METHODS:
@@ -164,7 +166,7 @@ def fit_unpaired(
         scenes = [at_height(read_scene(files[i]), height, True) for i in spread(len(files), most)]
         labels = label_values(scenes)
         scenes = [relabelled(scene, labels) for scene in scenes]
-    run = Run(out, [asdict(settings), steps, scenes[:8], len(scenes), photos], seed)
+    run = Run(out, [asdict(settings), steps, scenes[:8], len(scenes), photos], seed, logdir)
     job = seeded(seed, lambda: kind(settings, len(labels), scenes, photos))
     record["curves"] = run.train(settings.name, job, steps)
     return NetworkTranslator(rig, settings, labels, seeded(0, job.frozen), record), run

@@ -7,6 +7,7 @@ import sim2real_env
 from sim2real_env.cli.options import (
     KnownStates,
     NoLog,
+    LogDir,
     OutFile,
     Overwrite,
     Seed,
@@ -45,6 +46,7 @@ def fit(
     ] = None,
     steps: Steps = None,
     seed: Seed = 0,
+    logdir: LogDir = None,
     no_log: NoLog = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -68,6 +70,7 @@ def fit(
         scenes=scenes,
         steps=steps,
         seed=seed,
+        logdir=logdir,
         overwrite=overwrite,
     )
     for entry in translator.record.get("set_aside", []):

@@ -35,6 +35,9 @@ TaskModule = Annotated[
         callback=lambda module: module and import_tasks(module),
     ),
 ]
+LogDir = Annotated[
+    Path | None, Option(help="A folder for TensorBoard's events: losses and previews.")
+]
 Seed = Annotated[int, Option(min=0)]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing result.")]
 

@@ -6,6 +6,7 @@ from typer import Option
 import sim2real_env
 from sim2real_env.cli.options import (
     MaybeTranslator,
+    LogDir,
     OutFile,
     Overwrite,
     RigFile,
@@ -30,6 +31,7 @@ def train(
     architecture: Annotated[Literal["two-looks", "paper"], Option()] = "two-looks",
     steps: Steps = None,
     seed: Seed = 0,
+    logdir: LogDir = None,
     module: TaskModule = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -44,6 +46,7 @@ def train(
         architecture=architecture,
         steps=steps,
         seed=seed,
+        logdir=logdir,
         overwrite=overwrite,
     )
     print(f"Wrote {out} in {policy.record['seconds']:.0f} s.")

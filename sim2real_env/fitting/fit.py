@@ -49,6 +49,7 @@ def fit(
     scenes: PathLike | None = None,
     steps: int | None = None,
     seed: int = 0,
+    logdir: PathLike | None = None,
     overwrite: bool = False,
 ) -> Translator:
     """Fit a translator to a folder or video of photos, and write it to `out`.
@@ -71,7 +72,7 @@ def fit(
         sources = (each for _, each in open_sources(cell, Path(photos)))
         table = known_states(states, cell, photos, *sources)
         head = None if start is None else HeadStart(load_translator(start), cell)
-        translator, run = _fit_textures(cell, Path(photos), table, head, steps, path, seed)
+        translator, run = _fit_textures(cell, Path(photos), table, head, steps, path, seed, logdir)
     else:
         if start is not None:
             raise Sim2RealError("An unpaired method cannot start from an older translator.")
@@ -82,7 +83,7 @@ def fit(
         if isinstance(method, str):
             method = Unpaired("triton-paper" if method == "self-pairing" else method)
         translator, run = plugin("unpaired fit")(
-            cell or Path(scenes or ""), Photos.open(photos), method, steps, path, seed
+            cell or Path(scenes or ""), Photos.open(photos), method, steps, path, seed, logdir
         )
     translator.record["seconds"] = time.monotonic() - started
     if path is not None:
@@ -99,6 +100,7 @@ def _fit_textures(
     steps: int | None,
     path: Path | None,
     seed: int,
+    logdir: PathLike | None,
 ) -> tuple[TextureTranslator, Run]:
     """States and the lamp are found through the first camera that took photos."""
     rig = rig if head is None else head.rig
@@ -123,7 +125,9 @@ def _fit_textures(
         )
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
     inputs = [rig_to_tree(unhinted), photos, vars(states), steps, *map(_inputs, others)]
-    run = Run(path, inputs if head is None else [inputs, head.old.appearance.textures], seed)
+    run = Run(
+        path, inputs if head is None else [inputs, head.old.appearance.textures], seed, logdir
+    )
     effort = min((steps or STEPS) / STEPS, 2)
     pairer = SelfPairing(run, rig, photos, states, unknowns, effort)
     if head is None:

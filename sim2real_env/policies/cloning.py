@@ -33,6 +33,7 @@ def train(
     architecture: Architecture = "two-looks",
     steps: int | None = None,
     seed: int = 0,
+    logdir: PathLike | None = None,
     overwrite: bool = False,
 ) -> Policy:
     """Clone a policy, and write it to `out`. After a kill, the same call carries on.
@@ -51,7 +52,10 @@ def train(
     steps = STEPS if steps is None else steps
     settings = {"look": look, "architecture": architecture, "steps": steps, "seed": seed}
     run = Run(
-        path, [rig_to_tree(rig), task, settings, source.backdrop, fitted and fitted.record], seed
+        path,
+        [rig_to_tree(rig), task, settings, source.backdrop, fitted and fitted.record],
+        seed,
+        logdir,
     )
     model = new_estimator(rig, unknown, source.backdrop, seed, architecture)
     curves = run.train(f"cloning {task}", EstimatorTraining(model, source, steps, seed), steps)
