@@ -6,7 +6,7 @@ torch's own takes no convolutions, and insists on bfloat16, which most laptops o
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sim2real_env.training import half_precision
 
@@ -25,6 +25,17 @@ class Muon(torch.optim.Optimizer):
                 ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 0.1), 0.9)
                 step = _orthogonal(ahead.reshape(len(weight), -1)).reshape(weight.shape)
                 weight.mul_(1 - group["lr"] * group["decay"]).sub_(step, alpha=group["lr"])
+
+
+def optimisers_for(model: nn.Module) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden layers' matrices, and Adam for the rest."""
+    hidden = [
+        layer.weight
+        for name, layer in model.named_modules()
+        if isinstance(layer, nn.Conv2d | nn.Linear) and not name.endswith(("head", "place"))
+    ]
+    rest = [weight for weight in model.parameters() if all(weight is not w for w in hidden)]
+    return [Muon(hidden, 0.012, 0.05), torch.optim.Adam(rest, 2e-3, fused=True)]
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
 from sim2real_env.perception.estimator import Estimator
 from sim2real_env.perception.frame_pool import FramePool
 from sim2real_env.perception.frame_sources import FrameSource
-from sim2real_env.perception.muon import Muon
+from sim2real_env.perception.muon import optimisers_for
 from sim2real_env.photos import contact_sheet
 from sim2real_env.plugins import plugin
 from sim2real_env.rig import Rig
@@ -40,13 +40,7 @@ class EstimatorTraining(Job):
         self.model = model
         frames = _NEW_FRAMES_A_STEP * steps
         self._pool = FramePool(model.rig, model.unknown, source, model.camera.size, frames, seed)
-        hidden = [
-            layer.weight
-            for name, layer in model.named_modules()
-            if isinstance(layer, nn.Conv2d | nn.Linear) and not name.endswith(("head", "place"))
-        ]
-        rest = [weight for weight in model.parameters() if all(weight is not w for w in hidden)]
-        self.optimisers = [Muon(hidden, 0.012, 0.05), torch.optim.Adam(rest, 2e-3, fused=True)]
+        self.optimisers = optimisers_for(model)
 
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
         losses = self.model.losses(self._pool, progress, rng)
