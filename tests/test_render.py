@@ -205,3 +205,16 @@ def test_a_scene_is_written_and_read_under_a_latin_1_name(tmp_path):
     path = tmp_path / os.fsdecode(b"sc\xe8nes/caf\xe9.exr")
     write_scene(path, scene)
     np.testing.assert_array_equal(read_scene(path), scene)
+
+
+def test_the_table_hides_what_is_under_it_and_not_what_is_beside_it(write_rig, tmp_path):
+    (tmp_path / "post.urdf").write_text(
+        '<robot name="r"><link name="post"><visual><geometry><box size="0.1 0.1 0.4"/></geometry>'
+        '</visual></link><link name="top"/><joint name="pan" type="continuous">'
+        '<parent link="post"/><child link="top"/></joint></robot>'
+    )
+    for table, shows in (("[2, 2]", False), ("[0.02, 0.02]", True)):
+        rig = load_rig(write_rig(f"robot: {{urdf: post.urdf}}\ntable: {{size: {table}}}\n"))
+        labels = Renderer(rig).labels(rig.states())[0]
+        pixels = rig.camera.project(np.array([[0.05, 0, 0.1], [0.05, 0, -0.1]]))[:, :2]
+        assert labels[*pixels.round().astype(int).T[::-1]].tolist() == [1, shows]

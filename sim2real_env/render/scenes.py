@@ -58,16 +58,14 @@ class Renderer:
             lens_below=gl.floats(view.distortion[5:]),
             lens_tilt=gl.floats(view.distortion[2:4]),
             lens_limit=view.max_radius_squared,
+            camera_position=gl.floats(view.position),
+            table=gl.floats(self.rig.table),
         )
 
     def ray_inputs(self, owner: gl.Owner) -> dict[str, Any]:
-        """The uniforms of `eye.glsl`."""
+        """The texture of `eye.glsl`."""
         camera = self.camera
-        return {
-            "rays": owner.texture(camera.own_rays if camera.mount else camera.pixel_rays),
-            "camera_position": gl.floats(camera.position),
-            "table": gl.floats(self.rig.table),
-        }
+        return {"rays": owner.texture(camera.own_rays if camera.mount else camera.pixel_rays)}
 
     def reshape(self, rig: Rig) -> None:
         """Draw other vertices from now on: `rig` is the same but for its parts' surfaces."""
@@ -129,7 +127,8 @@ class Renderer:
     def draw(self, tiles: int, normals: bool) -> gl.Target:
         """Draw the uploaded poses."""
         if normals not in self._passes:
-            shaders = "scene.vert", "scene.frag", self.prelude + "#define NORMALS" * normals
+            prelude = self.prelude + "#define UNDER_TABLE\n" * _reaches_under_table(self.rig)
+            shaders = "scene.vert", "scene.frag", prelude + "#define NORMALS" * normals
             meshes = self._meshes()
             self._passes[normals] = (
                 self.solids(shaders, *_attributes(meshes))
@@ -194,6 +193,12 @@ class Renderer:
                 vertices = np.hstack([positions, vertices[kept, 3:]])
             meshes.append((vertices, faces))
         return meshes
+
+
+def _reaches_under_table(rig: Rig) -> bool:
+    """Whether the table can hide a link, as of a robot that stands beside it. Testing is slow."""
+    pairs = zip(rig.links, rig.poses(rig.states())[0], strict=False)
+    return any((link.surface.vertices @ at[2, :3]).min() + at[2, 3] < -0.01 for link, at in pairs)
 
 
 def _attributes(

@@ -8,6 +8,11 @@ flat out float label;
 #ifdef NORMALS
 out vec3 normal;
 #endif
+#ifdef UNDER_TABLE
+uniform vec3 camera_position;
+out vec3 point;
+flat out vec3 eye;
+#endif
 
 void main() {
     mat3x4 pose = pose_of(in_uvl.z);
@@ -17,5 +22,13 @@ void main() {
     label = in_uvl.z;
 #ifdef NORMALS
     normal = vec4(in_normal, 0.0) * pose;
+#endif
+#ifdef UNDER_TABLE
+    point = vec4(in_position, 1.0) * pose;
+#ifdef MOUNTED
+    eye = vec4(0.0, 0.0, 0.0, 1.0) * pose_of(MOUNTED);
+#else
+    eye = camera_position;
+#endif
 #endif
 }
