@@ -48,7 +48,7 @@ def train(
     path = None if out is None else check_output(out, overwrite)
     fitted = None if translator is None else load_translator(translator)
     rig = rig if fitted is None else fitted.adopt(rig)
-    source = _source(rig, fitted, look, photos)
+    source = frame_source(rig, fitted, look, photos)
     steps = STEPS if steps is None else steps
     settings = {"look": look, "architecture": architecture, "steps": steps, "seed": seed}
     run = Run(
@@ -70,7 +70,7 @@ def train(
     return policy
 
 
-def _source(
+def frame_source(
     rig: Rig, translator: Translator | None, look: str, photos: PathLike | None
 ) -> FrameSource:
     if look == "translated":
