@@ -17,6 +17,7 @@ LAYERS = [
     ("translate",),
     ("perception", "envs"),
     ("fitting", "policies"),
+    ("learning",),
     ("real", "realigning"),
     ("report", "demo"),
     ("__init__",),

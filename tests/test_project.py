@@ -138,11 +138,7 @@ def test_the_manuals_commands_parse(line, monkeypatch):
 @pytest.mark.parametrize(
     ("example", "expected"),
     [
-        ("train_ppo.py --steps 64", r"total_timesteps +\| 64 "),
-        (
-            "clone_image_to_action.py --pairs 32 --steps 3 --episodes 1",
-            r"Through the translator: [01] of 1",
-        ),
+        ("train_ppo.py --encoder-steps 2 --steps 1 --episodes 1", r"frames: [01] of 1"),
         ("nudge_task.py", r"nudged (19|20) of 20"),
         ("between_task.py", r"stopped \d mm from"),
     ],

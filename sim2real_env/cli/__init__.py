@@ -9,6 +9,7 @@ import typer
 from sim2real_env.cli import (
     calibrate,
     capture,
+    clone,
     demo,
     deploy,
     doctor,
@@ -43,6 +44,7 @@ for _command in (
     capture.capture,
     fit.fit,
     train.train,
+    clone.clone,
     report.report,
     deploy.deploy,
     realign.realign,

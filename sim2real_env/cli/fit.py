@@ -6,8 +6,8 @@ from typer import Argument, BadParameter, Option
 import sim2real_env
 from sim2real_env.cli.options import (
     KnownStates,
-    NoLog,
     LogDir,
+    NoLog,
     OutFile,
     Overwrite,
     Seed,

@@ -5,8 +5,8 @@ from typer import Option
 
 import sim2real_env
 from sim2real_env.cli.options import (
-    MaybeTranslator,
     LogDir,
+    MaybeTranslator,
     OutFile,
     Overwrite,
     RigFile,

@@ -1,0 +1,1 @@
+"""Networks that act on observations directly: cloned agents, and encoders for RL."""

@@ -1,0 +1,120 @@
+"""`clone`: from the name of a task, or the id of an environment, to an end-to-end agent."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from sim2real_env.envs import TranslateObservation
+from sim2real_env.envs.cell import rig_and_translator
+from sim2real_env.envs.vector import make_vector
+from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike, check_output
+from sim2real_env.learning.agent import Agent, Cell
+from sim2real_env.learning.cloning import EPISODES, STEPS, Budget, clone_env, run_cloning
+from sim2real_env.learning.jobs import Expert
+from sim2real_env.learning.looks import BaselineLook
+from sim2real_env.learning.rollouts import ENVIRONMENTS, Rollouts
+from sim2real_env.policies.cloning import LookName, frame_source
+from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig.camera import Size
+from sim2real_env.tasks import task_class, task_names
+from sim2real_env.translate import Translator, load_translator
+
+
+def clone(
+    env: str,
+    out: PathLike | None = None,
+    *,
+    rig: Rig | PathLike | None = None,
+    translator: Translator | PathLike | None = None,
+    look: LookName = "translated",
+    cameras: Sequence[str] | None = None,
+    image_size: int | Size | None = None,
+    expert: Expert | None = None,
+    keys: Collection[str] | None = None,
+    steps: int | None = None,
+    episodes: int = EPISODES,
+    seed: int = 0,
+    logdir: PathLike | None = None,
+    overwrite: bool = False,
+) -> Agent:
+    """Clone an image-to-action agent and write it to `out`. After a kill, the call carries on.
+
+    `env` is a task's name or any of its ids, and always means its simulation. `rig`, `translator`,
+    `cameras` and `image_size` are that environment's options. The baseline looks take only their
+    backdrop from the translator.
+
+    Any other Gymnasium id is cloned by `clone_env`, inside `TranslateObservation` if there is a
+    `translator`. Without an `expert`, the environment's `expert_action()` is the one.
+    """
+    budget = Budget(STEPS if steps is None else steps, episodes, seed)
+    given = {"cameras": cameras, "image_size": image_size}
+    options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    task, expert = _task_of(env), expert or _own_expert
+    if task is None:
+        if rig is not None or look != "translated":
+            raise Sim2RealError(f"A rig or another look is for a task, and {env} is not one.")
+        fitted = None if translator is None else load_translator(translator)
+        make = partial(_foreign, env, fitted, options)
+        settings: dict[str, Any] = vars(budget) | {"logdir": logdir, "overwrite": overwrite}
+        return clone_env(make, expert, out, keys=keys, **settings)
+    path = None if out is None else check_output(out, overwrite)
+    if look != "translated":
+        translator, options["helpers"] = _baseline(task, rig, translator, look, seed), 0
+    with closing(
+        make_vector(ENVIRONMENTS, task, rig=rig, translator=translator, **options)
+    ) as envs:
+        cell = Cell(task, envs.get_attr("action_mode")[0].name, envs.get_attr("rig")[0], look)
+        return run_cloning(Rollouts(envs, keys, None, seed), expert, budget, path, logdir, cell)
+
+
+def _baseline(
+    task: str,
+    rig: Rig | PathLike | None,
+    translator: Translator | PathLike | None,
+    look: str,
+    seed: int,
+) -> BaselineLook:
+    if rig is not None and translator is None:
+        cell, fitted = load_rig(rig), None
+    else:
+        cell, fitted = rig_and_translator(task, rig, translator, None, None)
+    return BaselineLook(cell, frame_source(cell, fitted, look, None), seed)
+
+
+def _task_of(env: str) -> str | None:
+    """None for an environment that is not one of ours."""
+    name = str(env).removeprefix("sim2real_env:")
+    if name in task_names():
+        return name
+    if name not in gymnasium.registry and ":" not in name:
+        raise Sim2RealError(
+            f"{env!r} is neither a task ({', '.join(task_names())}) nor a Gymnasium id. Import the "
+            "module that registers it first, which on the command line is --import FILE."
+        )
+    task = gymnasium.registry[name].kwargs.get("task") if name in gymnasium.registry else None
+    return next((each for each in task_names() if task in (each, task_class(each))), None)
+
+
+def _foreign(env_id: str, translator: Translator | None, options: dict[str, Any]) -> gymnasium.Env:
+    if options and translator is None:
+        raise Sim2RealError(
+            f"{' and '.join(options)} can be chosen for {env_id} with a translator."
+        )
+    try:
+        env = gymnasium.make(env_id)
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise Sim2RealError(f"Cannot make {env_id}: {error}") from None
+    return env if translator is None else TranslateObservation(env, translator, **options)
+
+
+def _own_expert(env: gymnasium.Env) -> np.ndarray:
+    if not env.has_wrapper_attr("expert_action"):
+        raise Sim2RealError(
+            "This environment has no expert_action(). Give an expert: --expert FILE.py:FUNCTION."
+        )
+    return env.get_wrapper_attr("expert_action")()
