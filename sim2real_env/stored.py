@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +59,18 @@ def save_tree(path: PathLike, kind: str, tree: Tree, version: int = 1) -> None:
 def load_tree(path: PathLike, kind: str) -> Tree:
     """A file that only this release has to read, such as a checkpoint."""
     return load_versioned(path, kind, 1)[1]
+
+
+def cached(kind: str, inputs: Any, compute: Callable[[], Tree]) -> Tree:
+    """What `compute` gives, from the user's cache folder if these inputs have been seen before."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    path = home / "sim2real-env" / fingerprint(inputs)
+    with suppress(Sim2RealError):
+        return load_tree(path, kind)
+    tree = compute()
+    with suppress(OSError):  # a read-only home only makes the next start slower
+        save_tree(path, kind, tree)
+    return tree
 
 
 def kind_of(path: PathLike) -> str | None:

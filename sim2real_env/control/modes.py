@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -12,11 +13,31 @@ from scipy.spatial.transform import Rotation
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig
+from sim2real_env.rig.states import wrap
 
 TOOL_STEP_M = 0.03
 TOOL_STEP_RAD = 0.1
+YAW_STEP_RAD = 0.15
 JOINT_STEP_RAD = 0.1
 _MOST_JOINT_TRAVEL_RAD = 0.2  # in one step of the tool, which near a singularity asks for more
+_FINGER_DEAD_BAND = 1 / 3  # so that noise on an action of zeros neither drops nor grabs a thing
+
+Fingers = Literal["open", "close"] | None
+FINGER_COMMANDS: dict[Fingers, int] = {"open": 1, "close": -1, None: 0}
+
+
+def pointing_down(yaws: np.ndarray) -> np.ndarray:
+    """(..., 3, 3) rotations of a tool whose x axis has these bearings."""
+    rotations = np.zeros((*yaws.shape, 3, 3))
+    rotations[..., 0, 0] = np.cos(yaws)
+    rotations[..., 0, 1] = rotations[..., 1, 0] = np.sin(yaws)
+    rotations[..., 1, 1], rotations[..., 2, 2] = -rotations[..., 0, 0], -1
+    return rotations
+
+
+def yaw_of(poses: np.ndarray) -> np.ndarray:
+    """The bearing of the x axis of (..., 3 or 4, 3 or 4) rotations or poses."""
+    return np.arctan2(poses[..., 1, 0], poses[..., 0, 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +46,7 @@ class ToolTarget:
 
     position: np.ndarray  # (3,) metres
     rotation: np.ndarray | None = None  # (3, 3)
+    fingers: Fingers = None  # None keeps their last command
 
     def is_known(self) -> bool:
         turn = 0 if self.rotation is None else np.sum(self.rotation)
@@ -44,6 +66,7 @@ class JointTarget:
     """Where the joints should head."""
 
     joints: np.ndarray  # (J,)
+    fingers: Fingers = None
 
     def is_known(self) -> bool:
         return math.isfinite(sum(self.joints))
@@ -68,18 +91,31 @@ def _turned_towards(wanted: Rotation, rotations: np.ndarray) -> np.ndarray:
 
 
 class ActionMode(ABC):
-    """`workspace` gives the (2, 3) box that the tool modes keep the tool point in."""
+    """`workspace` gives the (2, 3) box that the tool modes keep the tool point in.
+
+    With `grips`, an action has a last number for the fingers.
+    """
 
     name: str
+    _full_step: np.ndarray | float = 1.0
 
-    def __init__(self, rig: Rig, workspace: Callable[[], np.ndarray]) -> None:
+    def __init__(self, rig: Rig, workspace: Callable[[], np.ndarray], grips: bool = False) -> None:
+        self.grips = grips
         self._rig, self._arm, self._find_workspace = rig, rig.arm, workspace
-        self.space = spaces.Box(*self._bounds().astype(np.float32))
+        bounds = np.hstack([self._bounds(), np.outer([-1, 1], np.ones(int(grips)))])
+        self.space = spaces.Box(*bounds.astype(np.float32))
 
     @property
-    def full_step(self) -> np.ndarray | float:
+    def full_step(self) -> np.ndarray:
         """How much each of an action's numbers changes for one whole step."""
-        return 1.0
+        steps = np.ones(self.space.shape)
+        steps[: len(steps) - self.grips] = self._full_step
+        return steps
+
+    def finger_commands(self, actions: np.ndarray) -> np.ndarray:
+        """For (..., A) actions: 1 to open, -1 to close, and 0 to keep the last command."""
+        last = np.asarray(actions)[..., -1] * self.grips
+        return (last > _FINGER_DEAD_BAND).astype(int) - (last < -_FINGER_DEAD_BAND)
 
     def joint_goals(
         self, joints: np.ndarray, tool_poses: np.ndarray, actions: np.ndarray
@@ -90,7 +126,7 @@ class ActionMode(ABC):
             raise Sim2RealError(
                 f"An action in the mode {self.name} is {length} finite numbers, not {actions!r}."
             )
-        return self._joint_goals(joints, tool_poses, actions)
+        return self._joint_goals(joints, tool_poses, actions[..., : length - self.grips])
 
     def action_towards(
         self, target: Target, joints: np.ndarray, tool_pose: np.ndarray
@@ -98,12 +134,13 @@ class ActionMode(ABC):
         """The action for one step straight at `target`. If that has a NaN, the arm holds still."""
         if not target.is_known():
             return self.hold(joints)
-        return self._action(target, joints, tool_pose).astype(np.float32)
+        fingers = [FINGER_COMMANDS[target.fingers]] * self.grips
+        return np.append(self._action(target, joints, tool_pose), fingers).astype(np.float32)
 
     def hold(self, joints: np.ndarray) -> np.ndarray:
-        """The action that keeps the arm where it is."""
+        """The action that keeps the arm where it is, and the fingers as they are."""
         still = self._action(JointTarget(joints), joints, self._arm.tool_pose(joints))
-        return still.astype(np.float32)
+        return np.append(still, [0] * self.grips).astype(np.float32)
 
     @abstractmethod
     def _bounds(self) -> np.ndarray:
@@ -162,14 +199,38 @@ class ToolDisplacement(ActionMode):
         return _capped((target.position - tool_pose[:3, 3]) / TOOL_STEP_M, 1)
 
 
+class ToolDisplacementYaw(ToolDisplacement):
+    """The same, and then its turn about the vertical."""
+
+    name = "tool_displacement_yaw"
+
+    def _bounds(self) -> np.ndarray:
+        return np.outer([-1, 1], np.ones(4))
+
+    def _joint_goals(
+        self, joints: np.ndarray, tool_poses: np.ndarray, actions: np.ndarray
+    ) -> np.ndarray:
+        steps = actions.clip(-1, 1)
+        rotations = pointing_down(yaw_of(tool_poses) + YAW_STEP_RAD * steps[..., 3])
+        moves = TOOL_STEP_M * steps[..., :3]
+        travel = self._moved_tool(joints, tool_poses[..., :3, 3], moves, rotations)
+        return joints + travel * actions.any(-1, keepdims=True)
+
+    def _action(self, target: Target, joints: np.ndarray, tool_pose: np.ndarray) -> np.ndarray:
+        wanted = (
+            self._arm.tool_pose(target.joints)
+            if isinstance(target, JointTarget)
+            else target.rotation
+        )
+        turn = 0 if wanted is None else wrap(yaw_of(wanted) - yaw_of(tool_pose)) / YAW_STEP_RAD
+        return np.append(super()._action(target, joints, tool_pose), np.clip(turn, -1, 1))
+
+
 class ToolPose(ActionMode):
     """The tool's x, y, z in metres and its quaternion w, x, y, z. One of zeros does not turn it."""
 
     name = "tool_pose"
-
-    @property
-    def full_step(self) -> np.ndarray:
-        return np.repeat([TOOL_STEP_M, TOOL_STEP_RAD / 2], [3, 4])
+    _full_step = np.repeat([TOOL_STEP_M, TOOL_STEP_RAD / 2], [3, 4])
 
     def _bounds(self) -> np.ndarray:
         return np.hstack([self._workspace, np.outer([-1, 1], np.ones(4))])
@@ -221,10 +282,7 @@ class JointPosition(ActionMode):
     """Each joint's position, which the arm heads straight for."""
 
     name = "joint_position"
-
-    @property
-    def full_step(self) -> float:
-        return JOINT_STEP_RAD
+    _full_step = JOINT_STEP_RAD
 
     def _bounds(self) -> np.ndarray:
         return self._arm.limits.T
@@ -239,5 +297,6 @@ class JointPosition(ActionMode):
 
 
 MODES: dict[str, type[ActionMode]] = {
-    mode.name: mode for mode in (ToolDisplacement, ToolPose, JointDisplacement, JointPosition)
+    mode.name: mode
+    for mode in (ToolDisplacement, ToolDisplacementYaw, ToolPose, JointDisplacement, JointPosition)
 }

@@ -39,6 +39,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         light: Any = "varied",
         cameras: Names = None,
         modalities: Names = None,
+        physics: Any = None,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise Sim2RealError(f"render_mode is 'rgb_array' or 'human', not {render_mode!r}.")
@@ -49,7 +50,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.task = checks.instance(kind, self.rig)
         if tolerance is not None:
             self.tolerance = tolerance
-        self.episode = Episode(self.task, action_mode, control_hz, reward, light)
+        self.episode = Episode(self.task, action_mode, control_hz, reward, light, physics)
         self.metadata = self.metadata | {"render_fps": self.episode.control_hz}
         self.views, self._full_view = self._cameras(cameras, modalities)
         self.observation_space = self.task.full_observation_space(**self.views.spaces)

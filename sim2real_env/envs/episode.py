@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 
 from sim2real_env.control import as_rate
-from sim2real_env.envs.layouts import given_joints, given_light, given_objects
+from sim2real_env.envs.layouts import (
+    given_joints,
+    given_light,
+    given_objects,
+    given_opening,
+    given_physics,
+)
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import States
 from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.sampling import alike_by_y
+from sim2real_env.sim.physics import Physics
 from sim2real_env.sim.world import Contact, Snapshot, World
 from sim2real_env.tasks import checks
 from sim2real_env.tasks.task import Goal, Moment, Task
@@ -46,12 +53,19 @@ class EnvState:
 
 class Episode:
     def __init__(
-        self, task: Task, action_mode: str | None, control_hz: float | None, reward: str, light: Any
+        self,
+        task: Task,
+        action_mode: str | None,
+        control_hz: float | None,
+        reward: str,
+        light: Any,
+        physics: Any = None,
     ) -> None:
         if reward not in ("dense", "sparse"):
             raise Sim2RealError(f"reward is 'dense' or 'sparse', not {reward!r}.")
         self.task, self.rig, self._dense = task, task.rig, reward == "dense"
         self._light = given_light(light)
+        self._physics = given_physics(task.physics if physics is None else physics)
         self.mode = task.action_mode(action_mode)
         self.control_hz = as_rate(task.control_hz if control_hz is None else control_hz)
         self._demonstrated = task.unknown == "joints"
@@ -66,14 +80,14 @@ class Episode:
         return self._now
 
     def reset(self, rng: np.random.Generator, options: Mapping[str, Any]) -> Info:
-        start, scene = self._layout(rng, options)
+        start, scene, physics = self._layout(rng, options)
         goal = checks.goal(self.task, rng, scene, options)
         for k in checks.required_objects(self.task, goal):
             if not scene.present[0, k]:
                 raise Sim2RealError(f"The task needs {self.rig.objects[k].name}, which is absent.")
         allowed = checks.allowed_contacts(self.task, goal)
         self._now = None
-        self.world.reset(start)
+        self.world.reset(start, physics)
         for pair, depth_m in (touching := self.world.overlaps_m()).items():
             if depth_m > _DEEPEST_OVERLAP_M:
                 raise Sim2RealError(f"In this layout, {' and '.join(sorted(pair))} overlap.")
@@ -126,15 +140,18 @@ class Episode:
 
     def _layout(
         self, rng: np.random.Generator, options: Mapping[str, Any]
-    ) -> tuple[States, States]:
-        """The world's first state, and the camera's."""
+    ) -> tuple[States, States, Physics]:
+        """The world's first state, the camera's, and the world's physics."""
         rig, task = self.rig, self.task
         shown = "demonstrator" if self._demonstrated else "objects"
-        task.check_options(options, ("joints", shown, "light"))
+        task.check_options(
+            options, ("joints", shown, "light", "physics", *["opening"] * bool(rig.gripper))
+        )
         scene = checks.first_scene(task, rng).copy()
         start = rig.states() if self._demonstrated else scene
         # A stream of its own, drawn from at every reset, so that no option shifts any other draw.
         light_rng = rng.spawn(1)[0]
+        physics = given_physics(options["physics"]) if "physics" in options else self._physics
         if "light" in options or not scene.lights.any():  # a task may light its own scene
             light = given_light(options["light"]) if "light" in options else self._light
             scene.lights[:] = sample_lights(1, light_rng) if light is None else light
@@ -144,11 +161,14 @@ class Episode:
         for name, state in (("joints", start), ("demonstrator", scene)):
             if name in options:
                 state.joints[0] = given_joints(rig, options[name], name)
-        return start, scene
+        if "opening" in options:
+            start.openings[0] = given_opening(options["opening"])
+        return start, scene, physics or Physics.sample(light_rng.spawn(1)[0])
 
     def _sense(self, joints: np.ndarray, tool_pose: np.ndarray) -> None:
-        scene = self.progress.demonstrator or self.world.current_state()
-        self._now = Moment(joints, tool_pose, scene, self.progress.goal, self.world.contacts)
+        world, goal = self.world, self.progress.goal
+        scene = self.progress.demonstrator or world.current_state()
+        self._now = Moment(joints, tool_pose, scene, goal, world.contacts, world.gripping)
 
     def _info(self) -> Info:
         (distance, done), knocked = checks.outcome(self.task, self.now), self.progress.knocked
@@ -161,7 +181,8 @@ def advance(episodes: Sequence[Episode], actions: np.ndarray) -> list[tuple[floa
     joints = np.array([each.now.joints for each in episodes])
     tool_poses = np.array([each.now.tool_pose for each in episodes])
     goals = first.mode.joint_goals(joints, tool_poses, actions)
-    for each, velocities in zip(episodes, (goals - joints) * first.control_hz, strict=True):
-        each.world.drive(velocities)
+    speeds, commands = (goals - joints) * first.control_hz, first.mode.finger_commands(actions)
+    for each, velocities, fingers in zip(episodes, speeds, commands.tolist(), strict=True):
+        each.world.drive(velocities, fingers)
     joints = np.array([each.world.joints() for each in episodes])
     return list(map(Episode.settle, episodes, joints, first.rig.arm.tool_pose(joints)))

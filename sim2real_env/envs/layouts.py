@@ -1,6 +1,7 @@
-"""The reset options that say where things start, and under what light."""
+"""The reset options that say where things start, under what light and with what physics."""
 
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig
 from sim2real_env.rig.light import LIGHT_COLUMNS, usual_lights
 from sim2real_env.rig.states import upright_poses
+from sim2real_env.sim.physics import LIMITS, NOMINAL, Physics
 from sim2real_env.tasks.task import object_index
 
 
@@ -52,6 +54,30 @@ def given_light(given: Any) -> np.ndarray | None:
             f"{', '.join(LIGHT_COLUMNS)}, in that order or some by name, not {given!r}."
         )
     return light
+
+
+def given_physics(given: Any) -> Physics | None:
+    """From "nominal", or numbers by name. None is for "varied"."""
+    if isinstance(given, str) and given in ("varied", "nominal"):
+        return NOMINAL if given == "nominal" else None
+    if isinstance(given, Mapping) and all(
+        name in LIMITS
+        and isinstance(value, Real)
+        and LIMITS[name][0] <= float(value) <= LIMITS[name][1]
+        for name, value in given.items()
+    ):
+        return Physics(**given)
+    ranges = ", ".join(f"{name} ({low:g} to {high:g})" for name, (low, high) in LIMITS.items())
+    raise Sim2RealError(
+        f"The option physics is 'varied', 'nominal', or some of {ranges} by name, not {given!r}."
+    )
+
+
+def given_opening(given: Any) -> float:
+    opening = _numbers(given).ravel()
+    if opening.shape != (1,) or not 0 <= opening[0] <= 1:
+        raise Sim2RealError(f"The option opening is 0 (closed) to 1 (open), not {given!r}.")
+    return float(opening[0])
 
 
 def _pose(given: Any, name: str) -> np.ndarray:

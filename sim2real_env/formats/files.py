@@ -37,5 +37,7 @@ class Kind:
             ) from None
 
 
-TRANSLATOR = Kind("translator", schema.Translator, (upgrades.translator_from_1,))
-POLICY = Kind("policy", schema.Policy, (upgrades.policy_from_1,))
+TRANSLATOR = Kind(
+    "translator", schema.Translator, (upgrades.translator_from_1, upgrades.translator_from_2)
+)
+POLICY = Kind("policy", schema.Policy, (upgrades.policy_from_1, upgrades.policy_from_2))

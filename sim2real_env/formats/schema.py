@@ -41,6 +41,23 @@ class Arm(Node):
     tool_to_last: Array
 
 
+class Fingers(Node):
+    parents: Array
+    points: Array
+    axes: Array
+    prismatic: Array
+
+
+class Gripper(Node):
+    model: str
+    fingers: Fingers
+    strokes: Array
+    pads_m: Array
+    force_n: float
+    friction: float
+    stroke_s: float
+
+
 class Surface(Node):
     vertices: Array
     normals: Array
@@ -59,6 +76,8 @@ class Part(Node):
     area_m2: float
     tolerance_m: float
     mass_kg: float
+    friction: float
+    finger: int | None
     colour: list[float] | None
 
 
@@ -66,6 +85,7 @@ class Rig(Node):
     model: str
     cameras: dict[str, Camera]
     arm: Arm
+    gripper: Gripper | None
     parts: list[Part]
     home: Array
     joint_range: Array

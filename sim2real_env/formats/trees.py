@@ -7,6 +7,7 @@ from sim2real_env.formats import schema
 from sim2real_env.render import Appearance, Lamp
 from sim2real_env.rig import Arm, Camera, Part, Rig
 from sim2real_env.rig.camera import Mount
+from sim2real_env.rig.gripper import Fingers, Gripper
 from sim2real_env.rig.surface import Surface
 from sim2real_env.stored import Tree
 
@@ -27,7 +28,11 @@ def rig_from_tree(tree: Tree) -> Rig:
     def part(surface: Tree, **rest: Any) -> Part:
         return Part(source=Surface(**surface), **rest)
 
+    def gripper(fingers: Tree, **rest: Any) -> Gripper:
+        return Gripper(fingers=Fingers(**fingers), **rest)
+
     pieces: Tree = {
+        "gripper": tree["gripper"] and gripper(**tree["gripper"]),
         "cameras": {name: camera(node) for name, node in tree["cameras"].items()},
         "arm": Arm(**tree["arm"]),
         "parts": tuple(part(**node) for node in tree["parts"]),

@@ -44,3 +44,16 @@ def policy_from_1(old: Tree) -> Tree:
         "rig": _rig_from_1(old["rig"]),
         "appearance": None,
     }
+
+
+def _rig_from_2(old: Tree) -> Tree:
+    parts = [part | {"friction": 0.5, "finger": None} for part in old["parts"]]
+    return old | {"parts": parts, "gripper": None}
+
+
+def translator_from_2(old: Tree) -> Tree:
+    return old | {"rig": old["rig"] and _rig_from_2(old["rig"])}
+
+
+def policy_from_2(old: Tree) -> Tree:
+    return old | {"rig": _rig_from_2(old["rig"])}

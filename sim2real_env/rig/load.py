@@ -10,6 +10,7 @@ from sim2real_env.files import PathLike
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.camera import Camera, Mount
 from sim2real_env.rig.camera_schema import CameraSpec
+from sim2real_env.rig.jaws import with_gripper
 from sim2real_env.rig.meshes import (
     MAX_PART_M,
     MIN_PART_M,
@@ -23,6 +24,7 @@ from sim2real_env.rig.meshes import (
 from sim2real_env.rig.rig import MIN_HOVER_GAP_M, Part, Rig
 from sim2real_env.rig.schema import (
     MAX_LABELS,
+    GripperSpec,
     ObjectSpec,
     RigSpec,
     RobotSpec,
@@ -32,7 +34,7 @@ from sim2real_env.rig.schema import (
 )
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.surface import LINK_TOLERANCE_M, OBJECT_TOLERANCE_M
-from sim2real_env.rig.urdf import BUILT_IN, Link, Robot, read_urdf
+from sim2real_env.rig.urdf import BUILT_IN, UFACTORY_GRIPPER, Link, Robot, read_urdf
 
 _HOVER_GAP_M = 0.06
 _USUAL_MESH_M, _USUAL_SHAPE_M = 0.6, 1.0  # anything larger needs a `scale`, if only of 1
@@ -75,7 +77,12 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         cameras={name: _camera(given, robot, home) for name, given in spec.named_cameras.items()},
         arm=arm,
         parts=(
-            *(_part(link.name, link.body, link.mesh, LINK_TOLERANCE_M) for link in links),
+            *(
+                replace(
+                    _part(link.name, link.body, link.mesh, LINK_TOLERANCE_M), finger=link.finger
+                )
+                for link in links
+            ),
             *objects,
         ),
         model=(spec.robot.model or "").lower() or Path(spec.robot.urdf or "").name,
@@ -86,6 +93,7 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         object_area=np.array([spec.object_area.x, spec.object_area.y], float).T,
         hover_m=spec.hover_height or float(tallest + _HOVER_GAP_M),
         walls=np.array(spec.walls, float).reshape(-1, 3, 3),
+        gripper=robot.gripper,
     )
     _check_view(rig, spec)
     return rig
@@ -103,7 +111,11 @@ def _camera(spec: CameraSpec, robot: Robot, home: np.ndarray) -> Camera:
         camera_to_body = link_to_body @ pose
         pose = robot.arm.forward_kinematics(home)[body] @ camera_to_body
         if body > 0:  # a camera on the base is a fixed one
-            carriers = [index for index, link in enumerate(robot.links) if link.body == body]
+            carriers = [
+                index
+                for index, link in enumerate(robot.links)
+                if link.body == body and link.finger is None
+            ]
             if not carriers:
                 raise Sim2RealError(
                     f"A camera's mount {spec.mount!r} has no shape, nor has any link fixed to it. "
@@ -133,6 +145,8 @@ def read_robot(spec: RobotSpec, folder: Path) -> tuple[Robot, np.ndarray | None]
     if spec.tool is not None:
         arm, tool = _tool(spec.tool, robot.arm, folder)
         robot = replace(robot, arm=arm, links=[*robot.links, tool])
+    if spec.gripper is not None:
+        robot = with_gripper(_mounted(spec.gripper, robot, folder), spec.gripper)
     for link in robot.links:
         _check_size(link.name, link.mesh)
     if home_deg is None:
@@ -183,6 +197,27 @@ def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
     return replace(arm, tool_to_last=arm.tool_to_last @ tip_to_flange), link
 
 
+def _mounted(spec: GripperSpec, robot: Robot, folder: Path) -> Robot:
+    """The robot with the gripper's links on its tool point, and only their joints held."""
+    if spec.model == "own":
+        return robot
+    path = _file(folder, spec.urdf) if spec.urdf else UFACTORY_GRIPPER.path
+    root = None if spec.urdf else UFACTORY_GRIPPER.flange
+    hand, body = read_urdf(path, root, spec.fixed_joints, rigid=True), len(robot.arm)
+    if taken := {link.name for link in hand.links} & {link.name for link in robot.links}:
+        raise Sim2RealError(f"The robot and its gripper both have a link {min(taken)!r}.")
+    pose = _turn(spec.rpy_deg)
+    pose[:3, 3] = spec.xyz
+    pose = robot.arm.tool_to_last @ pose
+    links = (replace(link, body=body, mesh=link.mesh.moved(pose)) for link in hand.links)
+    return replace(
+        robot,
+        links=[*(replace(link, joint=None) for link in robot.links), *links],
+        places={name: (body, pose @ at) for name, (_, at) in hand.places.items()} | robot.places,
+        held=[replace(joint, body=body, pose=pose @ joint.pose) for joint in hand.held],
+    )
+
+
 def _object(name: str, spec: ObjectSpec, body: int, folder: Path) -> Part:
     """Stand the mesh on the table, and centre it if its origin is not under it."""
     mesh = _shape(name, spec, folder)
@@ -190,7 +225,8 @@ def _object(name: str, spec: ObjectSpec, body: int, folder: Path) -> Part:
     under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
     origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
     part = _part(name, body, replace(mesh, vertices=mesh.vertices - origin), OBJECT_TOLERANCE_M)
-    return replace(part, mass_kg=spec.mass_kg, colour=list(spec.colour) if spec.colour else None)
+    colour = list(spec.colour) if spec.colour else None
+    return replace(part, mass_kg=spec.mass_kg, friction=spec.friction, colour=colour)
 
 
 def _file(folder: Path, name: str) -> Path:
@@ -214,11 +250,15 @@ def _shape(name: str, spec: ShapeSpec, folder: Path) -> Mesh:
 
 
 def _placed(mesh: Mesh, spec: ShapeSpec) -> Mesh:
+    return mesh.moved(_turn(spec.rpy_deg) * [spec.scale, spec.scale, spec.scale, 1])
+
+
+def _turn(rpy_deg: tuple[float, float, float]) -> np.ndarray:
     from scipy.spatial.transform import Rotation
 
     pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("xyz", spec.rpy_deg, degrees=True).as_matrix() * spec.scale
-    return mesh.moved(pose)
+    pose[:3, :3] = Rotation.from_euler("xyz", rpy_deg, degrees=True).as_matrix()
+    return pose
 
 
 def _part(name: str, body: int, mesh: Mesh, tolerance_m: float) -> Part:

@@ -8,11 +8,13 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.camera import Camera
+from sim2real_env.rig.gripper import Gripper
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.states import States, upright_poses
 from sim2real_env.rig.surface import Surface, surface_of
 
 MIN_HOVER_GAP_M = 0.02
+USUAL_FRICTION = 0.5
 MAIN_CAMERA = "camera"
 """The name of the camera under a rig file's `camera` key."""
 
@@ -30,6 +32,8 @@ class Part:
     mass_kg: float = 0.1
     colour: list[float] | None = None  # a rough RGB in [0, 1] that tells equal shapes apart
     asset: str | None = None  # objects that share this name are alike in shape and in paint
+    friction: float = USUAL_FRICTION  # an object's coefficient against the table
+    finger: int | None = None  # the gripper's joint that moves it; its mesh is as it lies when open
 
     @cached_property
     def surface(self) -> Surface:
@@ -96,6 +100,7 @@ class Rig:
     object_area: np.ndarray  # (2, 2) likewise, for the objects' origins
     hover_m: float  # how high above the table the tool stops over an object
     walls: np.ndarray = field(default_factory=lambda: np.empty((0, 3, 3)))  # three corners each
+    gripper: Gripper | None = None
 
     @cached_property
     def camera(self) -> Camera:
@@ -133,6 +138,10 @@ class Rig:
         return self.parts[: len(self.parts) - len(self.objects)]
 
     @cached_property
+    def fingers(self) -> tuple[Part, ...]:
+        return tuple(part for part in self.links if part.finger is not None)
+
+    @cached_property
     def tallest_m(self) -> float:
         return max((float(part.bounds[1, 2]) for part in self.objects), default=0.0)
 
@@ -146,19 +155,35 @@ class Rig:
 
     def poses(self, states: States) -> np.ndarray:
         """(N, parts, 4, 4) part-to-base transforms, which is what the shader draws."""
-        return self.body_poses(states)[:, self.part_bodies]
+        poses = self.body_poses(states)[:, self.part_bodies]
+        if self.gripper is not None:
+            parts, joints = self._finger_joints
+            poses[:, parts] @= self.gripper.motions(states.openings)[:, joints]
+        return poses
 
-    def states(self, joints: np.ndarray | None = None, objects: np.ndarray | None = None) -> States:
+    @cached_property
+    def _finger_joints(self) -> np.ndarray:
+        """(2, fingers) their indices in `parts`, and their joints'."""
+        return np.transpose([(self.parts.index(part), part.finger) for part in self.fingers])
+
+    def states(
+        self,
+        joints: np.ndarray | None = None,
+        objects: np.ndarray | None = None,
+        openings: np.ndarray | None = None,
+    ) -> States:
         """Complete a batch: without `joints` the arm is at home; without `objects`, none shows.
 
-        `objects` are (N, K, 4, 4) poses, or the (N, K, 3) x, y and yaw of upright ones.
+        `objects` are (N, K, 4, 4) poses, or the (N, K, 3) x, y and yaw of upright ones. Without
+        (N,) `openings`, a gripper is open.
         """
-        count = next((len(given) for given in (joints, objects) if given is not None), 1)
+        count = next((len(given) for given in (joints, objects, openings) if given is not None), 1)
         absent = np.full((count, len(self.objects), 4, 4), np.nan)
         poses = absent if objects is None else np.asarray(objects, float)
         return States(
             np.tile(self.home, (count, 1)) if joints is None else np.asarray(joints, float),
             upright_poses(poses) if poses.ndim == 3 else poses,
+            openings=np.ones(count) if openings is None else np.array(openings, float),
         )
 
     def hover_points(self, objects: np.ndarray) -> np.ndarray:
@@ -180,6 +205,8 @@ class Rig:
             and np.allclose(other.arm.axes, self.arm.axes, atol=1e-4)
         ):
             return [*found, f"the robot ({other.model}) has other joints than {self.model}"]
+        if [part.finger for part in self.fingers] != [part.finger for part in other.fingers]:
+            return [*found, "robot.gripper differs"]
         for kind, ours, theirs in (
             ("links", self.links, other.links),
             ("objects", self.objects, other.objects),

@@ -14,8 +14,10 @@ def sample_within(box: np.ndarray, shape: tuple[int, ...], rng: np.random.Genera
     return rng.uniform(box[0], box[1], (*shape, box.shape[1]))
 
 
-def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray:
-    """(count, K, 3) layouts in the object area, in which no two objects touch.
+def sample_objects(
+    rig: Rig, count: int, rng: np.random.Generator, gap_m: float = 0.0
+) -> np.ndarray:
+    """(count, K, 3) layouts in the object area, with at least `gap_m` between any two objects.
 
     Objects that are alike come in order of increasing y, as nothing else tells them apart.
     """
@@ -28,7 +30,7 @@ def sample_objects(rig: Rig, count: int, rng: np.random.Generator) -> np.ndarray
         for k, radius in enumerate(radii):
             options = sample_within(rig.object_area, (len(rows), 16 + 8 * k), rng)
             apart = np.linalg.norm(options[:, :, None] - placed[rows, None, :k, :2], axis=-1)
-            free = (apart > radii[:k] + radius).all(-1)
+            free = (apart > radii[:k] + radius + gap_m).all(-1)
             placed[rows, k, :2] = options[np.arange(len(rows)), free.argmax(1)]
             jammed |= ~free.any(1)
         rows = rows[jammed]

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from pathlib import Path
-from typing import Annotated, Any, Self
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig.camera_schema import CameraSpec
-from sim2real_env.rig.rig import MAIN_CAMERA
+from sim2real_env.rig.rig import MAIN_CAMERA, USUAL_FRICTION
 from sim2real_env.rig.sections import Length, Metres, Point, Row3, Section, validated
 from sim2real_env.yaml_files import yaml_documents, yaml_text
 
@@ -101,8 +101,37 @@ class ToolSpec(ShapeSpec):
         return self
 
 
+class GripperSpec(Section):
+    model: Literal["ufactory", "own"] | None = None
+    urdf: str | None = None
+    fixed_joints: dict[str, float] = Field(default={})
+    xyz: tuple[Metres, Metres, Metres] = (0, 0, 0)
+    rpy_deg: tuple[Degrees, Degrees, Degrees] = (0, 0, 0)
+    force_n: float = Field(30.0, gt=0, le=1000)
+    friction: float = Field(1.0, gt=0, le=3)
+    stroke_s: float = Field(0.5, ge=0.05, le=10)
+
+    @model_validator(mode="after")
+    def _one_gripper(self) -> Self:
+        self._one_of("model", "urdf")
+        if self.model == "own" and {"fixed_joints", "xyz", "rpy_deg"} & self.model_fields_set:
+            raise ValueError("the robot's own fingers take no xyz, rpy_deg or fixed_joints here")
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.model or PureWindowsPath(self.urdf or "").name
+
+
+def _gripper_keys(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    return {"urdf": given} if given.lower().endswith(".urdf") else {"model": given.lower()}
+
+
 class ObjectSpec(ShapeSpec):
     mass_kg: float = Field(0.1, gt=0)
+    friction: float = Field(USUAL_FRICTION, gt=0, le=3)
     colour: Colour | None = None
     count: int | None = Field(None, ge=1, strict=True)
 
@@ -125,6 +154,7 @@ class RobotSpec(Section):
     home_deg: list[float] | None = None
     joint_range_deg: list[Annotated[tuple[float, float], AfterValidator(_in_order)]] | None = None
     tool: ToolSpec | None = None
+    gripper: Annotated[GripperSpec, BeforeValidator(_gripper_keys)] | None = None
 
     @model_validator(mode="after")
     def _one_robot(self) -> Self:

@@ -12,6 +12,7 @@ from sim2real_env.rig.schema import name_key
 from sim2real_env.rig.sheets import Sheet
 from sim2real_env.rig.states import is_upright, planar_poses, upright_poses, wrap
 
+OPENING_COLUMN = "gripper_opening"
 _PLANAR = ("x_m", "y_m", "yaw_rad")
 _FULL = ("x_m", "y_m", "z_m", "qw", "qx", "qy", "qz")
 _LIKE_A_STATE = re.compile(r"joint_?\d+_(m+|rad|deg)|.+_((x|y|z|yaw)_(m+|rad|deg)|q[wxyz])")
@@ -96,6 +97,22 @@ def check_joints(sheet: Sheet, joints: np.ndarray, names: Sequence[str], arm: Ar
     in_degrees = [name.endswith("_deg") for name in names]
     sheet.refuse(beyond & in_degrees, names, "is beyond the joint's limits.")
     sheet.refuse(beyond, names, "is beyond the joint's limits. Is it in degrees?")
+
+
+def read_openings(sheet: Sheet, rig: Rig) -> np.ndarray | None:
+    """(N,) from 0 to 1, or None if the sheet does not give them."""
+    if rig.gripper is None:
+        return None
+    if OPENING_COLUMN not in sheet.header:
+        for name in filter(re.compile("gripper|opening|finger").match, sheet.header):
+            if not any(name.startswith(f"{name_key(part.name)}_") for part in rig.objects):
+                raise ValueError(f"give {OPENING_COLUMN}, 0 closed to 1 open, in place of {name}.")
+        return None
+    openings = sheet.numbers([OPENING_COLUMN])
+    sheet.refuse(np.isnan(openings), [OPENING_COLUMN], "is empty.")
+    beyond = np.abs(openings - 0.5) > 0.5 + _LIMIT_SLACK
+    sheet.refuse(beyond, [OPENING_COLUMN], "is not between 0 (closed) and 1 (open).")
+    return openings[:, 0].clip(0, 1)
 
 
 def read_object(sheet: Sheet, rig: Rig, name: str) -> tuple[np.ndarray, bool]:

@@ -19,10 +19,13 @@ class States:
     joints: np.ndarray  # (N, J) radians, or metres where prismatic
     object_poses: np.ndarray  # (N, K, 4, 4) object-to-base transforms
     lights: np.ndarray = field(default_factory=lambda: usual_lights(0))  # (N, L); see `rig.light`
+    openings: np.ndarray = field(default_factory=lambda: np.ones(0))  # (N,) 0 closed, 1 open
 
     def __post_init__(self) -> None:
         if not len(self.lights):
             object.__setattr__(self, "lights", usual_lights(len(self.joints)))
+        if not len(self.openings):
+            object.__setattr__(self, "openings", np.ones(len(self.joints)))
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -30,7 +33,7 @@ class States:
     def __getitem__(self, rows: int | slice | np.ndarray | list[int]) -> "States":
         """The chosen rows, still as a batch."""
         index = [rows] if isinstance(rows, int | np.integer) else rows
-        return States(self.joints[index], self.object_poses[index], self.lights[index])
+        return States(*(values[index] for values in vars(self).values()))
 
     @property
     def positions(self) -> np.ndarray:
@@ -50,15 +53,12 @@ class States:
         return planar
 
     def copy(self) -> "States":
-        return States(self.joints.copy(), self.object_poses.copy(), self.lights.copy())
+        return States(*(values.copy() for values in vars(self).values()))
 
     @staticmethod
     def concatenate(batches: Sequence["States"]) -> "States":
-        return States(
-            np.concatenate([batch.joints for batch in batches]),
-            np.concatenate([batch.object_poses for batch in batches]),
-            np.concatenate([batch.lights for batch in batches]),
-        )
+        fields = zip(*(vars(batch).values() for batch in batches), strict=True)
+        return States(*map(np.concatenate, fields))
 
 
 def wrap(angles_rad: np.ndarray) -> np.ndarray:

@@ -1,18 +1,14 @@
 """Preparing a mesh for the shader: decimation, a UV layout and smooth normals."""
 
-import os
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig.decimation import MAX_FACES, decimate
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sides import visible_sides
-from sim2real_env.stored import fingerprint, load_tree, save_tree
+from sim2real_env.stored import cached
 
 TEXTURE_SIZE = 256
 _RECIPE = 3  # part of the cache key: raise it when `prepare_surface` changes its output
@@ -75,14 +71,8 @@ class Surface:
 
 def surface_of(mesh: Mesh, tolerance_m: float) -> Surface:
     """The mesh ready to draw, from the user's cache folder when it has been seen before."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "sim2real-env" / fingerprint([_RECIPE, vars(mesh), tolerance_m])
-    with suppress(Sim2RealError):
-        return Surface(**load_tree(path, "surface"))
-    surface = prepare_surface(mesh, tolerance_m)
-    with suppress(OSError):  # a read-only home only makes the next start slower
-        save_tree(path, "surface", vars(surface))
-    return surface
+    inputs = [_RECIPE, vars(mesh), tolerance_m]
+    return Surface(**cached("surface", inputs, lambda: vars(prepare_surface(mesh, tolerance_m))))
 
 
 def prepare_surface(mesh: Mesh, tolerance_m: float) -> Surface:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import Literal
@@ -18,11 +18,13 @@ from sim2real_env.rig.light import LIGHT_COLUMNS
 from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.sheets import NAME_COLUMNS, TIME_COLUMN, Sheet, as_text, read_sheet
 from sim2real_env.rig.state_columns import (
+    OPENING_COLUMN,
     given_columns,
     joint_columns,
     object_columns,
     read_joints,
     read_object,
+    read_openings,
 )
 from sim2real_env.rig.states import States
 
@@ -38,6 +40,7 @@ class StateTable:
     has_joints: bool
     has_objects: bool
     has_yaws: bool = True  # else some objects have only a place, and stand unturned in `states`
+    has_openings: bool = False  # else a gripper is open in `states`
 
     @cached_property
     def _rows(self) -> list[dict[str | None, int]]:
@@ -120,11 +123,8 @@ def known_states(
         raise Sim2RealError(
             f"{error} If it is not these photos' joint log, pass --no-log."
         ) from None
-    return (
-        StateTable(table.photos, rig.states(table.states.joints), True, False)
-        if table.has_joints
-        else None
-    )
+    arm_only = rig.states(table.states.joints, openings=table.states.openings)
+    return replace(table, states=arm_only, has_objects=False) if table.has_joints else None
 
 
 def write_table(
@@ -134,8 +134,9 @@ def write_table(
     joints: np.ndarray | None = None,
     objects: np.ndarray | None = None,
     extra: Mapping[str, Sequence[float] | np.ndarray] | None = None,
+    openings: np.ndarray | None = None,
 ) -> None:
-    """Write (N, J) `joints`, `objects` and `extra` columns. NaN is left empty.
+    """Write (N, J) `joints`, a gripper's (N,) `openings`, `objects` and `extra`. NaN is left empty.
 
     `objects` are (N, K, 4, 4) poses or (N, K, 2 or 3) x, y and yaw. Heights and quaternions are
     written only if some object is not upright on the table.
@@ -143,6 +144,8 @@ def write_table(
     columns: dict[str, Sequence[float] | np.ndarray] = {}
     if joints is not None:
         columns.update(zip(joint_columns(rig), joints.T, strict=True))
+    if openings is not None and rig.gripper is not None:
+        columns[OPENING_COLUMN] = openings
     if objects is not None:
         columns.update(object_columns(rig, objects))
     columns.update(extra or {})
@@ -169,7 +172,8 @@ def _interpret(sheet: Sheet, rig: Rig) -> StateTable:
     sheet.check_shape()
     has_joints, has_objects = given_columns(sheet, rig)
     joints = read_joints(sheet, rig) if has_joints else np.tile(rig.home, (len(sheet.rows), 1))
-    states, has_yaws = rig.states(joints), True
+    openings = read_openings(sheet, rig)
+    states, has_yaws = rig.states(joints, openings=openings), True
     for k, part in enumerate(rig.objects if has_objects else ()):
         states.object_poses[:, k], turned = read_object(sheet, rig, part.name)
         has_yaws &= turned
@@ -183,4 +187,4 @@ def _interpret(sheet: Sheet, rig: Rig) -> StateTable:
         if not Path(_key(photo)).name or _key(photo) in seen:
             raise ValueError(f"{sheet.where(row)}: the photo name {photo!r} is empty or repeated.")
         seen.add(_key(photo))
-    return StateTable(photos, states, has_joints, has_objects, has_yaws)
+    return StateTable(photos, states, has_joints, has_objects, has_yaws, openings is not None)

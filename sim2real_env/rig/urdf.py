@@ -11,6 +11,7 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.flange import arm_joints, best_flange
+from sim2real_env.rig.gripper import Gripper
 from sim2real_env.rig.meshes import Mesh, join
 from sim2real_env.rig.urdf_file import MOVING_TYPES, meshes_of, origin_of, parse_urdf
 
@@ -49,6 +50,9 @@ BUILT_IN = {
         (0, -45, 0, -135, 0, 90, 45),
     ),
 }
+UFACTORY_GRIPPER = BuiltIn(
+    "pybullet", "pybullet_data/xarm/xarm6_with_gripper.urdf", "xarm_gripper_base_link", ()
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +60,24 @@ class Link:
     name: str
     body: int  # the joint that moves it, counted from 1; 0 is the base
     mesh: Mesh
+    joint: str | None = None  # the last held joint between that body and it
+    finger: int | None = None  # that joint's index in a gripper
+
+
+@dataclass(frozen=True, eq=False)
+class HeldJoint:
+    """One that could move, but is neither the arm's nor under `fixed_joints`."""
+
+    name: str
+    body: int
+    parent: str | None  # the held joint that carries it
+    pose: np.ndarray  # (4, 4) of its frame in that body's
+    axis: np.ndarray  # (3,) unit, in its own frame
+    prismatic: bool
+    value: float
+    limits: tuple[float, float]
+    leader: str  # the joint that it mimics in the end, or itself
+    ratio: float  # of its travel to its leader's
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +86,8 @@ class Robot:
     links: list[Link]
     flange: str
     places: dict[str, tuple[int, np.ndarray]]  # each URDF link's body, and its link-to-body pose
+    held: list[HeldJoint]  # each after the one that carries it
+    gripper: Gripper | None = None
 
     @property
     def hand(self) -> list[Mesh]:
@@ -76,7 +100,8 @@ def read_urdf(
 ) -> Robot:
     """Joints from the root to `flange` move; the rest, such as fingers, are held at `fixed`.
 
-    With `rigid`, no joint moves, which is how a gripper's URDF becomes a tool.
+    With `rigid`, no joint moves, which is how a gripper's URDF becomes a tool. Then only `flange`,
+    if it is given, and what that carries are read.
     """
     robot = parse_urdf(path)
     joints = {joint.name: joint for joint in robot.joints}
@@ -98,6 +123,13 @@ def read_urdf(
             link = chain[0].parent
         return chain
 
+    if rigid and flange is not None:
+        robot.links = [
+            link
+            for link in robot.links
+            if flange in (link.name, *(joint.parent for joint in chain_to(link.name)))
+        ]
+        parent_joint.pop(flange, None)
     names = [link.name for link in robot.links]
     is_free = {name: not rigid and _is_free(joint, fixed) for name, joint in joints.items()}
     if flange is None:
@@ -143,7 +175,34 @@ def read_urdf(
                 )
         return frame, pose
 
+    def held_joint(joint: Any) -> HeldJoint:
+        leader, ratio = joint, 1.0
+        while leader.mimic is not None and leader.name not in fixed:
+            leader, ratio = joints[leader.mimic.joint], ratio * leader.mimic.multiplier
+        body, pose = places[joint.child]
+        return HeldJoint(
+            joint.name,
+            body,
+            last_held(joint.parent),
+            pose,
+            np.divide(joint.axis, np.linalg.norm(joint.axis)),
+            joint.type == "prismatic",
+            held_at(joint),
+            _limits(joint),
+            leader.name,
+            ratio,
+        )
+
+    def last_held(link: str) -> str | None:
+        loose = [j.name for j in chain_to(link) if j.type in MOVING_TYPES and j.name not in fixed]
+        return loose[-1] if loose and loose[-1] not in frame_of else None
+
     places = {name: place(name) for name in names}
+    held = [
+        held_joint(parent_joint[name])
+        for name in sorted(names, key=lambda name: len(chain_to(name)))
+        if name in parent_joint and last_held(name) == parent_joint[name].name
+    ]
     # Beside a visual, a link with only collision shapes is a margin or a marker, and is not seen.
     dressed = {places[link.name][0] for link in robot.links if link.visuals}
     links, masses = [], np.zeros(len(moving) + 1)
@@ -152,10 +211,10 @@ def read_urdf(
         masses[frame] += (link.inertial and link.inertial.mass) or 0
         shapes = meshes_of(link.visuals if frame in dressed else link.collisions, path)
         if shapes:
-            links.append(Link(link.name, frame, join(shapes).moved(pose)))
+            links.append(Link(link.name, frame, join(shapes).moved(pose), last_held(link.name)))
     if not links:
         raise Sim2RealError(f"{path} has no link with a shape to draw.")
-    found = Robot(_arm(moving, origins, masses[1:]), links, names[0], places)
+    found = Robot(_arm(moving, origins, masses[1:]), links, names[0], places, held)
     if rigid:
         return found
     on_last_joint = {

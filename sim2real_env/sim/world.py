@@ -1,6 +1,8 @@
 """A rig's arm, table and objects in a PyBullet client of their own."""
 
 import itertools
+import math
+from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +15,8 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.states import is_upright, transform
 from sim2real_env.sim.bullet import add_arm, add_object, add_table, connect, silenced
+from sim2real_env.sim.fingers import FingerDrive
+from sim2real_env.sim.physics import NOMINAL, Physics
 
 Contact = frozenset[str]
 """The names of two parts that touch."""
@@ -28,6 +32,15 @@ _LONGEST_LOG = 256
 
 
 @dataclass(frozen=True, eq=False)
+class Start:
+    state: States
+    physics: Physics
+    joint_speeds: tuple[float, ...]
+    loose: frozenset[int] = frozenset()  # the objects that were not at rest
+    fingers: int = 0  # their last command
+
+
+@dataclass(frozen=True, eq=False)
 class Snapshot:
     """A world's state, as a start and the commands since.
 
@@ -35,15 +48,14 @@ class Snapshot:
     velocities alone would not replay exactly.
     """
 
-    start: States
-    joint_speeds: tuple[float, ...]
-    loose: frozenset[int]  # the objects that were not at rest
-    commands: tuple[list[float], ...]
+    start: Start
+    commands: tuple[tuple[list[float], int], ...]
     end: States  # where the commands led
 
 
 class World:
-    """Shapes collide as their convex hulls. An object rests until something touches it.
+    """Links collide as their convex hulls, and objects as convex pieces. An object rests until
+    something touches it, and only contact and friction ever hold one.
 
     `contacts` holds what touched an object in the last period, the table apart.
     """
@@ -59,8 +71,12 @@ class World:
                 constraintSolverType=client.CONSTRAINT_SOLVER_LCP_DANTZIG,
                 globalCFM=1e-6,
                 contactERP=0.4,  # at the default, a sliding box rides 5 mm deep in the table
+                enableFileCaching=0,
             )
-        self.arm, self.joint_ids, self.link_ids = add_arm(client, rig, add_table(client, rig))
+        self._table = add_table(client, rig)
+        self.arm, joint_ids, self.link_ids = add_arm(client, rig, self._table)
+        self.joint_ids, finger_ids = joint_ids[: len(rig.arm)], joint_ids[len(rig.arm) :]
+        self._fingers = rig.gripper and FingerDrive(client, self.arm, finger_ids, rig.gripper)
         self._parts = rig.objects if objects else ()
         self.objects = [add_object(client, part) for part in self._parts]
         self._centroids = np.array([part.centroid for part in self._parts]).reshape(-1, 3)
@@ -68,6 +84,7 @@ class World:
         self._names = dict(zip(ids, (part.name for part in rig.parts), strict=False))
         self._forces = (rig.arm.efforts * _PEAK_EFFORT).tolist()
         self._limits = rig.arm.limits.tolist()
+        self._physics: Physics | None = None
         self._untouched = client.saveState()
         self.reset(rig.states())
 
@@ -90,30 +107,46 @@ class World:
         return np.array(self._joints)
 
     def current_state(self) -> States:
-        lights = self._start[0].lights.copy()
-        return States(np.array([self._joints]), self._poses[None].copy(), lights)
+        lights, openings = self._start.state.lights.copy(), np.array([self.opening])
+        return States(np.array([self._joints]), self._poses[None].copy(), lights, openings)
 
-    def reset(self, state: States) -> None:
+    @property
+    def opening(self) -> float:
+        return self._fingers.opening if self._fingers else 1.0
+
+    @property
+    def gripping(self) -> bool:
+        """Whether the fingers have stalled on something."""
+        fingers, gripper = self._fingers, self.rig.gripper
+        return bool(fingers and gripper and gripper.is_gripping(fingers.opening, fingers.rate))
+
+    def touches_table(self) -> bool:
+        """Whether the arm pressed on the table at the end of the last period."""
+        return any(point[9] > 0 for point in self.client.getContactPoints(self.arm, self._table))
+
+    def reset(self, state: States, physics: Physics = NOMINAL) -> None:
         """Forget all that happened. Objects that do not stand on the table start to fall."""
         poses = state.object_poses[0, : len(self.objects)]
         places, (low, high) = poses[:, :2, 3], self.rig.table
         loose = ~is_upright(poses) | ((places < low) | (places > high)).any(1)
         still = (0.0,) * len(self.joint_ids)
-        self._begin(state.copy(), still, frozenset(np.flatnonzero(loose).tolist()))
+        self._begin(Start(state.copy(), physics, still, frozenset(np.flatnonzero(loose).tolist())))
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(*self._start, tuple(self._log), self.current_state())
+        return Snapshot(self._start, tuple(self._log), self.current_state())
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._begin(snapshot.start, snapshot.joint_speeds, snapshot.loose)
-        for velocities in snapshot.commands:
-            self.drive(np.array(velocities))
+        self._begin(snapshot.start)
+        for velocities, fingers in snapshot.commands:
+            self.drive(np.array(velocities), fingers)
 
     __setstate__ = restore
 
-    def place_arm(self, joints: np.ndarray) -> None:
+    def place_arm(self, joints: np.ndarray, opening: float = 1.0) -> None:
         """For distance queries. A snapshot knows only of `reset` and `drive`."""
         self._set_joints(joints.tolist(), [0.0] * len(joints))
+        if self._fingers:
+            self._fingers.place(opening, 0.0)
 
     def place_objects(self, poses: np.ndarray) -> None:
         """Likewise, at rest at (K, 4, 4) poses. Absent objects are put far away."""
@@ -129,7 +162,7 @@ class World:
             self._put_to_rest(k)
 
     def overlaps_m(self) -> dict[Contact, float]:
-        """The objects that lie against each other now, and how deep each pair's hulls overlap."""
+        """The objects that lie against each other now, and how deep each pair overlaps."""
         closest = self.client.getClosestPoints
         return {
             frozenset((self._names[a, -1], self._names[b, -1])): -min(point[8] for point in points)
@@ -137,36 +170,68 @@ class World:
             if (points := closest(a, b, 0))
         }
 
-    def drive(self, velocities: np.ndarray) -> None:
-        """Run the motors at (J,) speeds for one period."""
+    def drive(self, velocities: np.ndarray, fingers: int = 0) -> None:
+        """Run the motors at (J,) speeds for one period.
+
+        `fingers` is 1 to open, -1 to close, and 0 to keep their last command.
+        """
         client = self.client
         if len(self._log) >= _LONGEST_LOG and not self._loose:
-            self._begin(self.current_state(), tuple(self._speeds), frozenset())
-        self._log.append(velocities.tolist())
+            command = self._fingers.command if self._fingers else 0
+            state, speeds = self.current_state(), tuple(self._speeds)
+            self._begin(Start(state, self._start.physics, speeds, fingers=command))
+        self._log.append((velocities.tolist(), int(fingers)))
+        velocities, fingers = self._delayed(velocities)
+        if self._fingers:
+            self._fingers.send(fingers)
         client.setJointMotorControlArray(
             self.arm,
             self.joint_ids,
             client.VELOCITY_CONTROL,
-            targetVelocities=self._log[-1],
+            targetVelocities=velocities.tolist(),
             forces=self._forces,
         )
         self.contacts: frozenset[Contact] = frozenset()
         if self._loose or not self._step_freely():
             self._step_in_contact()
 
-    def _begin(self, state: States, joint_speeds: tuple[float, ...], loose: frozenset[int]) -> None:
-        self.client.restoreState(self._untouched)
-        self._start, self._log = (state, joint_speeds, loose), list[list[float]]()
+    def _delayed(self, velocities: np.ndarray) -> tuple[np.ndarray, int]:
+        """The last command, as a controller with the episode's latency and gain carries it out.
+
+        It is the goal that comes late, as on a real arm, and so a late arm does not overshoot.
+        """
+        physics, joints = self._start.physics, np.array(self._joints)
+        if not physics.latency_s:
+            return physics.gain * velocities, self._log[-1][1]
+        self._goals.append(joints + velocities * self._period_s)
+        share, whole = math.modf(physics.latency_s / self._period_s)
+        older, newer = (self._goals[max(-len(self._goals), -n - int(whole))] for n in (2, 1))
+        fingers = self._log[-1 - int(whole)][1] if len(self._log) > whole else 0
+        return (newer + share * (older - newer) - joints) * physics.gain / self._period_s, fingers
+
+    def _begin(self, start: Start) -> None:
+        state, physics, client = start.state, start.physics, self.client
+        client.restoreState(self._untouched)
+        self._start, self._log = start, list[tuple[list[float], int]]()
+        self._goals = deque([state.joints[0]], 2 + int(physics.latency_s / self._period_s))
+        if physics != self._physics:
+            self._physics = physics
+            for body, part in zip(self.objects, self._parts, strict=True):
+                mass, friction = part.mass_kg * physics.mass, part.friction * physics.friction
+                client.changeDynamics(body, -1, mass=mass, lateralFriction=friction)
+        if self._fingers:
+            self._fingers.reset(float(state.openings[0]), start.fingers, physics.grip)
         self._set_rate(self._period_s, _FREE_HZ)
-        self._set_joints(state.joints[0].tolist(), list(joint_speeds))
+        self._set_joints(state.joints[0].tolist(), list(start.joint_speeds))
         self.place_objects(state.object_poses[0])
         self.contacts = frozenset()
-        for k in sorted(loose):
+        for k in sorted(start.loose):
             self._loosen(k)
 
     def _step_freely(self) -> bool:
         """Take the period in long substeps, or take nothing if the arm may meet an object."""
         joints, speeds = self._joints, self._speeds
+        fingers = (self._fingers.opening, self._fingers.rate) if self._fingers else (1.0, 0.0)
         self.client.stepSimulation()
         self._read_joints()
         woken = self._restore_resting()
@@ -174,9 +239,13 @@ class World:
             return True
         # Nothing that the arm touched on its way is farther from it than it has travelled.
         near_m = _NEAR_M + self._travel_m(joints, self._joints)
+        if self.rig.gripper is not None:
+            near_m += float(np.ptp(self.rig.gripper.gap_m(np.array([fingers[0], self.opening]))))
         if not any(self.client.getClosestPoints(self.arm, self.objects[k], near_m) for k in woken):
             return True
         self._set_joints(joints, speeds)
+        if self._fingers:
+            self._fingers.place(*fingers)
         return False
 
     def _step_in_contact(self) -> None:
@@ -262,6 +331,8 @@ class World:
         its end stop is put back there."""
         states = self.client.getJointStates(self.arm, self.joint_ids)
         self._joints, self._speeds = [each[0] for each in states], [each[1] for each in states]
+        if self._fingers:
+            self._fingers.read()
         for j, (low, high) in enumerate(self._limits):
             if not low <= self._joints[j] <= high:
                 self._joints[j], self._speeds[j] = min(max(self._joints[j], low), high), 0.0

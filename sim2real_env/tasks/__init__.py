@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import gymnasium
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.tasks.defaults import EPISODE_STEPS
+from sim2real_env.tasks.defaults import EPISODE_STEPS, PLACING_STEPS
 from sim2real_env.tasks.importing import import_user_code
 
 if TYPE_CHECKING:
@@ -87,3 +87,5 @@ def _register(name: str, task: "type[Task] | str", steps: int) -> None:
 
 _register("reach", f"{__name__}.reach:Reach", EPISODE_STEPS)
 _register("pose", f"{__name__}.pose:Pose", EPISODE_STEPS)
+_register("pick-place", f"{__name__}.pick_place:PickPlace", PLACING_STEPS)
+_register("push", f"{__name__}.push:Push", PLACING_STEPS)

@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 import numpy as np
 from gymnasium import spaces
 
-from sim2real_env.control.modes import MODES, JointTarget, Target, ToolTarget
+from sim2real_env.control.modes import FINGER_COMMANDS, MODES, JointTarget, Target, ToolTarget
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.envelope import Envelope
-from sim2real_env.tasks.task import Goal, Moment, Task
+from sim2real_env.tasks.task import FINGER_KEYS, Goal, Moment, Task
 
 
 def _are_names(value: object) -> bool:
@@ -28,6 +28,8 @@ _ATTRIBUTES = {
     ),
     "control_hz": ("1 to 100", lambda v: isinstance(v, Real) and 1 <= float(v) <= 100),
     "episode_steps": ("a whole number from 1 up", lambda v: isinstance(v, Integral) and int(v) > 0),
+    "grips": ("True or False", lambda v: isinstance(v, bool)),
+    "physics": ("'nominal' or 'varied'", lambda v: v in ("nominal", "varied")),
     "cell": ("a pathlib.Path", lambda v: isinstance(v, Path)),
 }
 
@@ -45,7 +47,7 @@ def subclass(kind: object) -> type[Task]:
 
 def instance(kind: type[Task], rig: Rig) -> Task:
     """The task on that rig, with all checked that needs no episode."""
-    task, taken = kind(rig), {"image", "joints"}
+    task, taken = kind(rig), {"image", "joints", *(FINGER_KEYS if kind.grips else ())}
     if getattr(task, "rig", None) is None:
         raise Sim2RealError(f"{kind.__name__}.__init__ must call super().__init__(rig).")
     for name in ("tolerance", "step_size"):
@@ -125,6 +127,9 @@ def expert(task: Task, now: Moment) -> Target:
         _refuse(task, "expert", "a ToolTarget of 3 numbers: x, y and z", target.position)
     elif target.rotation is not None and _shape(target.rotation) != (3, 3):
         _refuse(task, "expert", "a ToolTarget whose rotation is a 3×3 matrix", target.rotation)
+    if target.fingers is not None and not (task.grips and target.fingers in tuple(FINGER_COMMANDS)):
+        wanted = "fingers of 'open', 'close' or None, and the first two only with grips = True"
+        _refuse(task, "expert", wanted, target.fingers)
     return target
 
 

@@ -33,6 +33,9 @@ class Pose(Task):
     def distance(self, now: Moment) -> float:
         return math.dist(now.scene.joints[0].tolist(), now.joints.tolist())
 
+    def achieved_and_desired(self, now: Moment) -> tuple[np.ndarray, np.ndarray]:
+        return now.joints, now.scene.joints[0]
+
     def expert(self, now: Moment) -> JointTarget:
         return JointTarget(now.scene.joints[0])
 

@@ -34,6 +34,9 @@ class Reach(TargetTask):
     def distance(self, now: Moment) -> float:
         return math.dist(self._hover(now)[0], now.tool_position.tolist())
 
+    def achieved_and_desired(self, now: Moment) -> tuple[np.ndarray, np.ndarray]:
+        return now.tool_position, np.array(self._hover(now)[0])
+
     def expert(self, now: Moment) -> ToolTarget:
         """Straight there or, if something stands taller than usual, up, across and down."""
         (point, clear_m), tool = self._hover(now), now.tool_position.tolist()

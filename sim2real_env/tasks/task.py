@@ -22,6 +22,7 @@ from sim2real_env.tasks.defaults import EPISODE_STEPS
 Goal = dict[str, np.ndarray]
 """What an episode asks for. It is part of every observation, which is how a policy learns of it."""
 
+FINGER_KEYS = ("opening", "gripping")
 _PROGRESS_REWARD = 0.1  # for a full step straight at the goal
 _LOWEST_TOOL_M = 0.02
 _JOINT_SLACK_RAD = 0.1  # a real arm's joints may read a little past the URDF's limits
@@ -36,6 +37,12 @@ class Moment:
     scene: States  # what the camera sees, as a batch of one
     goal: Goal
     contacts: frozenset[frozenset[str]] = frozenset()  # in the last step; only simulation knows
+    gripping: bool = False  # whether the fingers have stalled on something
+
+    @property
+    def opening(self) -> float:
+        """Of the gripper, from 0 closed to 1 open."""
+        return float(self.scene.openings[0])
 
     @property
     def tool_position(self) -> np.ndarray:
@@ -64,6 +71,8 @@ class Task(ABC):
     control_hz: ClassVar[float] = CONTROL_HZ
     episode_steps: ClassVar[int] = EPISODE_STEPS
     cell: ClassVar[Path] = shipped("assets/reach")  # has the default rig and translator
+    grips: ClassVar[bool] = False  # whether actions drive the rig's gripper, if it has one
+    physics: ClassVar[str] = "nominal"  # with "varied", each episode draws its own
     tolerance = 0.02  # of `distance`, for success
     step_size = TOOL_STEP_M  # how far `distance` falls in a full step
 
@@ -97,11 +106,23 @@ class Task(ABC):
         arm = self.rig.arm
         offsets = np.linalg.norm([*arm.origins[:, :3, 3], arm.tool_to_last[:3, 3]], axis=1)
         reach = float(offsets.sum() + np.abs(arm.limits[arm.prismatic]).sum())
-        return {"tool_position": spaces.Box(-reach, reach, (3,), np.float32)}
+        boxes = {"tool_position": spaces.Box(-reach, reach, (3,), np.float32)}
+        if self.has_fingers:
+            boxes["tool_yaw"] = spaces.Box(-1, 1, (2,), np.float32)
+        return boxes
 
     def observe(self, now: Moment) -> Observation:
         """What an agent is told besides the image, the joints and the goal."""
-        return {"tool_position": now.tool_position}
+        told = {"tool_position": now.tool_position}
+        if self.has_fingers:
+            told["tool_yaw"] = now.tool_pose[:2, 0].clip(-1, 1)
+        return told
+
+    def achieved_and_desired(self, now: Moment) -> tuple[np.ndarray, np.ndarray]:
+        """Two vectors that are `distance` apart, for a goal-conditioned observation."""
+        raise Sim2RealError(
+            f"{type(self).__name__} must define achieved_and_desired to have observation='goal'."
+        )
 
     def success(self, now: Moment) -> bool:
         return self.distance(now) < self.tolerance
@@ -124,6 +145,10 @@ class Task(ABC):
 
     # What follows is for environments and policies. A task has no need to change it.
 
+    @property
+    def has_fingers(self) -> bool:
+        return self.grips and self.rig.gripper is not None
+
     @classmethod
     def checked_mode(cls, name: str | None) -> str:
         if name is not None and name not in cls.action_modes:
@@ -145,7 +170,7 @@ class Task(ABC):
                 )
 
     def action_mode(self, name: str | None) -> ActionMode:
-        return MODES[self.checked_mode(name)](self.rig, self.workspace)
+        return MODES[self.checked_mode(name)](self.rig, self.workspace, self.has_fingers)
 
     def workspace(self) -> np.ndarray:
         """(2, 3) the envelope's box, let down to the table, where a simulated tool may go."""
@@ -154,20 +179,29 @@ class Task(ABC):
         return box
 
     def full_observation_space(self, **images: spaces.Box) -> Any:
-        """A `Dict` of the images, the joints, the goal and what `observe` gives."""
+        """A `Dict` of the images, the joints and fingers, the goal and what `observe` gives."""
         limits = self.rig.arm.limits + np.array([-1, 1]) * _JOINT_SLACK_RAD
         joints = spaces.Box(*limits.T.astype(np.float32))
         own = self.goal_space() | self.observation_space()
+        if self.has_fingers:
+            own |= {key: spaces.Box(0, 1, (1,), np.float32) for key in FINGER_KEYS}
         return spaces.Dict({**images, "joints": joints, **own})
 
     def full_observation(self, now: Moment) -> Observation:
         parts = {"joints": now.joints} | now.goal | self.observe(now)
+        if self.has_fingers:
+            parts |= dict(zip(FINGER_KEYS, np.array([[now.opening], [now.gripping]]), strict=True))
         return {key: np.array(value, np.float32) for key, value in parts.items()}
 
-    def estimated_moment(self, joints: np.ndarray, believed: States, goal: Goal) -> Moment:
-        """From the measured (J,) joints, and a state that holds what is `unknown`."""
+    def estimated_moment(
+        self, joints: np.ndarray, believed: States, goal: Goal, gripping: bool = False
+    ) -> Moment:
+        """From the measured (J,) joints, and a state that holds the opening and what is `unknown`.
+
+        `Gripper.is_gripping` tells `gripping` from two openings in a row.
+        """
         scene = believed if self.unknown == "joints" else replace(believed, joints=joints[None])
-        return Moment(joints, self.rig.arm.tool_pose(joints), scene, goal)
+        return Moment(joints, self.rig.arm.tool_pose(joints), scene, goal, gripping=gripping)
 
 
 class TargetTask(Task):

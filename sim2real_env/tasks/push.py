@@ -1,0 +1,71 @@
+"""Slide one object to a place on the table, with the closed fingers or any other tool."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from sim2real_env.control.modes import ToolTarget, yaw_of
+from sim2real_env.rig import States
+from sim2real_env.rig.grasps import placed
+from sim2real_env.rig.hulls import hull_of
+from sim2real_env.rig.states import wrap
+from sim2real_env.tasks.placing import CLEARANCE_M, TIP_CLEARANCE_M, Placing
+from sim2real_env.tasks.task import Moment
+
+_STRIDE_M = 0.015
+_RUN_UP_M = 0.012
+_NEAR_M, _NEAR_RAD = 0.008, 0.25  # near enough to go down
+_ASIDE_M = 0.02  # farther from the line of the push than this, the hand goes round again
+_FARTHEST_M = 0.2
+
+
+class Push(Placing):
+    """The expert comes down behind the object, and pushes through its centroid."""
+
+    def room_m(self, scene: States, k: int, places: np.ndarray) -> np.ndarray:
+        """Along the way there, from where the hand comes down."""
+        start, (others, radii) = scene.positions[0, k, :2], self.others(scene, k)
+        far_m = np.linalg.norm(places - start, axis=1)
+        ways, offsets = (places - start) / far_m[:, None].clip(1e-9), others - start
+        behind_m = self.footprints_m[k] + self._half_sides_m[0] + _RUN_UP_M
+        along = (ways @ offsets.T).clip(-behind_m, far_m[:, None])
+        apart_m = np.linalg.norm(offsets - along[..., None] * ways[:, None], axis=2) - radii
+        needed_m = max(self._half_sides_m.max(), self.footprints_m[k]) + 1.5 * CLEARANCE_M
+        return np.minimum(apart_m.min(1, initial=1) - needed_m, (_FARTHEST_M - far_m) / 10)
+
+    def expert(self, now: Moment) -> ToolTarget:
+        k, tool, yaw = self.target(now.goal), now.tool_position, float(yaw_of(now.tool_pose))
+        pose, part = now.object_poses[k], self.rig.objects[k]
+        far_m = math.dist(now.goal["place"], pose[:2, 3])
+        if np.isnan(far_m):
+            return self.lost(now)
+        if far_m < self.tolerance / 3:
+            return ToolTarget(tool)
+        ahead = (now.goal["place"] - pose[:2, 3]) / far_m
+        centre, z = placed(pose, part.centroid)[:2], self.tips_m + TIP_CLEARANCE_M
+        hull = placed(pose, hull_of(part))
+        nose_m = self.half_sides_m(0, hull[:, 2].max() - TIP_CLEARANCE_M)[0]
+        back_m = nose_m - ((hull[:, :2] - centre) @ ahead).min()
+        # The hand is thinnest along its x axis, and either side of it will do.
+        bearings = (
+            yaw + wrap(2 * (math.atan2(ahead[1], ahead[0]) - yaw)) / 2 + np.pi * np.arange(-1, 2)
+        )
+        allowed = np.abs(bearings - yaw + wrap(yaw - self.home_yaw)) < 0.7 * np.pi
+        wanted = min(bearings[allowed], key=lambda each: abs(each - yaw))
+        along_m, aside_m = np.array([ahead, [-ahead[1], ahead[0]]]) @ (tool[:2] - centre)
+        is_behind = -back_m - 3 * _RUN_UP_M < along_m < -nose_m and abs(aside_m) < _ASIDE_M
+        if is_behind and tool[2] < z + _NEAR_M and now.opening < 0.1:
+            stride_m = min(_STRIDE_M, far_m) * (1 - abs(aside_m) / (_ASIDE_M / 2))
+            xy = centre + ahead * (max(along_m, -back_m) + stride_m)
+            return self.heading(now, xy, z, wanted, 0, "close")
+        xy = centre - ahead * (back_m + _RUN_UP_M)
+        off = max(math.dist(xy, tool[:2]) / _NEAR_M, abs(wanted - yaw) / _NEAR_RAD)
+        share = 1 if now.opening > 0.1 else min(max(off - 1, 0) / 1.5, 1)
+        # Fingers that close among the objects would grasp one.
+        fingers = "close" if tool[2] > self.over_m - CLEARANCE_M else None
+        return self.heading(now, xy, z + (self.over_m - z) * share, wanted, self.over_m, fingers)
+
+    @cached_property
+    def _half_sides_m(self) -> np.ndarray:
+        return self.half_sides_m(0, self.rig.tallest_m + CLEARANCE_M / 2)
