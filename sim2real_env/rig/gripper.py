@@ -63,7 +63,7 @@ class Gripper:
 
     def is_gripping(self, opening: float, rate: float) -> bool:
         """Whether fingers that open by `rate` a second have stalled on something."""
-        return 0.02 < opening < 0.98 and abs(rate) * self.stroke_s < 0.15
+        return 0.02 < opening < 0.98 and abs(rate) * self.stroke_s < 0.3
 
     def motions(self, openings: np.ndarray) -> np.ndarray:
         """(N, F, 4, 4) moves of each joint's links from where they lie when open."""

@@ -33,7 +33,15 @@ _EVERY_STEP = (
 )
 _MARGIN_M = 0.001  # Bullet grows every hull by this much
 _MOUTH_M = 0.01  # behind the tool point
-_FINGER_KG = 0.05
+# With a motor's inertia, as felt through its gears. The solver cannot hold lighter fingers still.
+_FINGER_KG, _FINGER_KG_M2 = 0.3, 0.005
+# Rubber, whose patch of contact resists twisting.
+_PADS = {
+    "contactStiffness": 2e4,
+    "contactDamping": 30,
+    "spinningFriction": 0.02,
+    "frictionAnchor": 1,
+}
 
 
 @contextmanager
@@ -152,10 +160,10 @@ def add_arm(client: Any, rig: Rig, table: int) -> tuple[int, list[int], list[int
         if link.body < 2:  # these stand on the table
             client.setCollisionFilterPair(body, table, index, -1, 0)
         if rig.gripper is not None and link.body == len(arm):
-            # Bullet multiplies the two frictions of a contact.
-            client.changeDynamics(
-                body, index, lateralFriction=rig.gripper.friction / USUAL_FRICTION
-            )
+            friction = rig.gripper.friction / USUAL_FRICTION  # Bullet multiplies a contact's two
+            client.changeDynamics(body, index, lateralFriction=friction, **_PADS)
+    for index in ids[len(arm) : count]:
+        client.changeDynamics(body, index, localInertiaDiagonal=[_FINGER_KG_M2] * 3)
     return body, ids[:count], link_ids
 
 

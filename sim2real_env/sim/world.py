@@ -25,6 +25,8 @@ _FREE_HZ = 30  # enough for an arm that touches nothing
 # Bullet finds one new contact point a substep. At the rate above, a box tips into the table before
 # it has the points to stand on, and is then pushed out underneath.
 _CONTACT_HZ = 240
+_GRASP_HZ = 120  # enough for the iterative solver
+_FREE_ITERATIONS, _CONTACT_ITERATIONS = 300, 50  # with fewer, joints lag where two axes line up
 _NEAR_M = 0.005
 _STILL_M_PER_S, _STILL_RAD_PER_S = 0.001, 0.02
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
@@ -64,21 +66,24 @@ class World:
         self.rig, self._period_s = rig, period_s
         self._client = client = connect()
         client.setGravity(0, 0, -9.81)
-        with silenced():
-            client.setPhysicsEngineParameter(
-                deterministicOverlappingPairs=1,
-                # The default solver lets joints lag where two axes nearly line up.
-                constraintSolverType=client.CONSTRAINT_SOLVER_LCP_DANTZIG,
-                globalCFM=1e-6,
-                contactERP=0.4,  # at the default, a sliding box rides 5 mm deep in the table
-                enableFileCaching=0,
-            )
+        client.setPhysicsEngineParameter(
+            deterministicOverlappingPairs=1,
+            contactERP=0.4,  # at the default, a sliding box rides 5 mm deep in the table
+            enableFileCaching=0,
+        )
+        # The direct solver follows a command exactly, but a squeezed object shoots out of it.
+        self._contact_hz = _CONTACT_HZ if rig.gripper is None else _GRASP_HZ
+        if rig.gripper is None:
+            with silenced():
+                direct = client.CONSTRAINT_SOLVER_LCP_DANTZIG
+                client.setPhysicsEngineParameter(constraintSolverType=direct, globalCFM=1e-6)
         self._table = add_table(client, rig)
-        self.arm, joint_ids, self.link_ids = add_arm(client, rig, self._table)
+        self._parts = rig.objects if objects else ()
+        with silenced():
+            self.arm, joint_ids, self.link_ids = add_arm(client, rig, self._table)
+            self.objects = [add_object(client, part) for part in self._parts]
         self.joint_ids, finger_ids = joint_ids[: len(rig.arm)], joint_ids[len(rig.arm) :]
         self._fingers = rig.gripper and FingerDrive(client, self.arm, finger_ids, rig.gripper)
-        self._parts = rig.objects if objects else ()
-        self.objects = [add_object(client, part) for part in self._parts]
         self._centroids = np.array([part.centroid for part in self._parts]).reshape(-1, 3)
         ids = [(self.arm, link) for link in self.link_ids] + [(body, -1) for body in self.objects]
         self._names = dict(zip(ids, (part.name for part in rig.parts), strict=False))
@@ -146,7 +151,7 @@ class World:
         """For distance queries. A snapshot knows only of `reset` and `drive`."""
         self._set_joints(joints.tolist(), [0.0] * len(joints))
         if self._fingers:
-            self._fingers.place(opening, 0.0)
+            self._fingers.place(opening)
 
     def place_objects(self, poses: np.ndarray) -> None:
         """Likewise, at rest at (K, 4, 4) poses. Absent objects are put far away."""
@@ -183,7 +188,7 @@ class World:
         self._log.append((velocities.tolist(), int(fingers)))
         velocities, fingers = self._delayed(velocities)
         if self._fingers:
-            self._fingers.send(fingers)
+            self._fingers.command = fingers or self._fingers.command
         client.setJointMotorControlArray(
             self.arm,
             self.joint_ids,
@@ -220,18 +225,21 @@ class World:
                 mass, friction = part.mass_kg * physics.mass, part.friction * physics.friction
                 client.changeDynamics(body, -1, mass=mass, lateralFriction=friction)
         if self._fingers:
-            self._fingers.reset(float(state.openings[0]), start.fingers, physics.grip)
+            self._fingers.command, self._fingers.grip = start.fingers, physics.grip
+            self._fingers.place(float(state.openings[0]))
         self._set_rate(self._period_s, _FREE_HZ)
         self._set_joints(state.joints[0].tolist(), list(start.joint_speeds))
         self.place_objects(state.object_poses[0])
-        self.contacts = frozenset()
+        self.contacts, self._pressing_n = frozenset(), 0.0
         for k in sorted(start.loose):
             self._loosen(k)
 
     def _step_freely(self) -> bool:
         """Take the period in long substeps, or take nothing if the arm may meet an object."""
         joints, speeds = self._joints, self._speeds
-        fingers = (self._fingers.opening, self._fingers.rate) if self._fingers else (1.0, 0.0)
+        opening = self.opening
+        if self._fingers:
+            self._fingers.advance(self._period_s)
         self.client.stepSimulation()
         self._read_joints()
         woken = self._restore_resting()
@@ -240,20 +248,23 @@ class World:
         # Nothing that the arm touched on its way is farther from it than it has travelled.
         near_m = _NEAR_M + self._travel_m(joints, self._joints)
         if self.rig.gripper is not None:
-            near_m += float(np.ptp(self.rig.gripper.gap_m(np.array([fingers[0], self.opening]))))
+            near_m += float(np.ptp(self.rig.gripper.gap_m(np.array([opening, self.opening]))))
         if not any(self.client.getClosestPoints(self.arm, self.objects[k], near_m) for k in woken):
             return True
         self._set_joints(joints, speeds)
         if self._fingers:
-            self._fingers.place(*fingers)
+            self._fingers.place(opening)
         return False
 
     def _step_in_contact(self) -> None:
         client, contacts, pushed = self.client, set[Contact](), False
-        substeps = max(1, round(self._period_s * _CONTACT_HZ))
-        self._set_rate(self._period_s / substeps, _CONTACT_HZ)
+        substeps = max(1, round(self._period_s * self._contact_hz))
+        self._set_rate(self._period_s / substeps, self._contact_hz)
         for _ in range(substeps):
+            if self._fingers:
+                self._fingers.advance(self._period_s / substeps, self._pressing_n)
             client.stepSimulation()
+            self._pressing_n = 0.0
             for _, a, b, link_a, link_b, _, _, _, _, force, *_ in client.getContactPoints():
                 names = self._names.get((a, link_a)), self._names.get((b, link_b))
                 if force > 0 and names[0] and names[1]:
@@ -261,6 +272,7 @@ class World:
                     if len(touched) == 1 or touched & self._loose:
                         contacts.add(frozenset((names[0], names[1])))
                         pushed |= len(touched) == 1
+                        self._pressing_n += force / 2 * (len(touched) == 1)
                         for k in sorted(touched - self._loose):
                             self._loosen(k)
         self._set_rate(self._period_s, _FREE_HZ)
@@ -319,7 +331,10 @@ class World:
 
     def _set_rate(self, step_s: float, substep_hz: float) -> None:
         substeps = max(1, round(step_s * substep_hz))
-        self.client.setPhysicsEngineParameter(fixedTimeStep=step_s, numSubSteps=substeps)
+        iterations = _FREE_ITERATIONS if substep_hz == _FREE_HZ else _CONTACT_ITERATIONS
+        self.client.setPhysicsEngineParameter(
+            fixedTimeStep=step_s, numSubSteps=substeps, numSolverIterations=iterations
+        )
 
     def _set_joints(self, joints: list[float], speeds: list[float]) -> None:
         self._joints, self._speeds, reset = joints, speeds, self.client.resetJointState
@@ -331,8 +346,6 @@ class World:
         its end stop is put back there."""
         states = self.client.getJointStates(self.arm, self.joint_ids)
         self._joints, self._speeds = [each[0] for each in states], [each[1] for each in states]
-        if self._fingers:
-            self._fingers.read()
         for j, (low, high) in enumerate(self._limits):
             if not low <= self._joints[j] <= high:
                 self._joints[j], self._speeds[j] = min(max(self._joints[j], low), high), 0.0
