@@ -1,5 +1,7 @@
 """End-to-end agents and encoders: what they learn, their files, and what they refuse."""
 
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -142,6 +144,28 @@ def test_the_command_clones_a_task_in_simulation(name, look, tmp_path):
     assert agent.predict(observation)[0] in env.action_space
     with pytest.raises(Sim2RealError, match="7 finite numbers"):
         agent.predict(observation | {"joints": np.full(7, np.nan)})
+
+
+def test_deploy_lets_the_agent_act_and_refuses_another_cells(reacher, imitator, lamps):
+    agent = sim2real_env.clone("reach", steps=1, episodes=0, image_size=32)
+    agent.network.actor.bounds[:] = torch.tensor([0, 0, 1])  # straight up, unlike the expert
+    photo, arm = REACH / "val/000.jpg", reacher.rig.arm
+    start = arm.tool_pose(reacher.rig.home)[:3, 3]
+
+    def moved(run):
+        return arm.tool_pose(run.joints)[:3, 3] - start
+
+    run = sim2real_env.deploy(
+        reacher, photo, agent=agent, seconds=20, on_step=lambda run: moved(run)[2] > 0.02
+    )
+    assert moved(run) == pytest.approx([0, 0, 0.03], abs=0.012)
+    with pytest.raises(Sim2RealError, match="cloned for reach"):
+        sim2real_env.deploy(imitator, photo, agent=agent)
+    with pytest.raises(Sim2RealError, match="another environment"):
+        sim2real_env.deploy(reacher, photo, agent=lamps[1])
+    agent.cell = replace(agent.cell, rig=agent.cell.rig.with_camera(imitator.rig.camera))
+    with pytest.raises(Sim2RealError, match=r"The agent .*camera"):
+        sim2real_env.deploy(reacher, photo, agent=agent)
 
 
 @pytest.mark.parametrize(

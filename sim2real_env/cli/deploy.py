@@ -11,6 +11,9 @@ def deploy(
     policy: PolicyFile,
     camera: CameraSource,
     arm: ArmAddress = None,
+    agent: Annotated[
+        Path | None, Option(help="A file from clone, which acts while POLICY watches.")
+    ] = None,
     target: Annotated[str | None, Option(help="The object that the task is about.")] = None,
     option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Another of the task's options.")
@@ -43,6 +46,7 @@ def deploy(
         policy,
         camera,
         arm=arm,
+        agent=agent,
         target=target,
         options=dict(each.partition("=")[::2] for each in option or ()),
         rig=rig,

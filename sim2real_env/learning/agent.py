@@ -63,6 +63,16 @@ class Agent:
         """Actions for one observation or a batch, as in stable-baselines3. It has no memory."""
         return _run(self.network, self.network.encoder, observation), None
 
+    def env_options(self, task: str, rig: Rig) -> dict[str, Any]:
+        """Those that make that task's environment suit it, or an error that says why none can."""
+        if self.cell is None or self.cell.task != task:
+            made_for = "another environment" if self.cell is None else self.cell.task
+            raise Sim2RealError(f"This agent was cloned for {made_for}, and the task is {task}.")
+        if found := self.cell.rig.differences(rig):
+            raise Sim2RealError(f"The agent was cloned for another rig. Here, {'; '.join(found)}.")
+        size = next(iter(self.network.encoder.layout.images.values()))
+        return {"image_size": size, "action_mode": self.cell.action_mode}
+
     def save(self, path: PathLike) -> None:
         tree = _tree(self.network, self.network.encoder.layout, self.record)
         cell = self.cell and vars(self.cell) | {"rig": rig_to_tree(self.cell.rig)}
@@ -75,9 +85,11 @@ def load_encoder(path: PathLike) -> Encoder:
     return Encoder(_restored(tree, EncoderNet), tree["record"])
 
 
-def load_agent(path: PathLike) -> Agent:
+def load_agent(agent: Agent | PathLike) -> Agent:
     """Open an agent's file, which runs no code."""
-    tree = AGENT.load(path)
+    if isinstance(agent, Agent):
+        return agent
+    tree = AGENT.load(agent)
     cell = tree["cell"] and Cell(**tree["cell"] | {"rig": rig_from_tree(tree["cell"]["rig"])})
     return Agent(_restored(tree, AgentNet, tree["actions"]), tree["record"], cell)
 

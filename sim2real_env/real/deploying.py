@@ -12,6 +12,7 @@ import numpy as np
 from sim2real_env.drawing import VideoFile, Window
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
+from sim2real_env.learning.agent import Agent, load_agent
 from sim2real_env.policies import Policy, load_policy
 from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.env import RealCellEnv
@@ -42,6 +43,7 @@ def deploy(
     camera: Source,
     *,
     arm: ArmSource | None = None,
+    agent: Agent | PathLike | None = None,
     target: str | None = None,
     options: Mapping[str, Any] | None = None,
     rig: Rig | PathLike | None = None,
@@ -55,12 +57,15 @@ def deploy(
 
     `options` are the task's reset options, and `target` is short for the one of that name.
     Without `arm`, a simulated arm follows the camera. However it ends, the arm stops where it is.
+    A cloned `agent` acts in place of the expert, and `policy` is then only the guard's eyes.
     """
     path, policy = (
         None if record is None else check_output(record, overwrite),
         load_policy(policy),
     )
     task = checks.instance(policy.task_class, policy.rig)
+    actor = None if agent is None else load_agent(agent)
+    suited = actor.env_options(policy.task, policy.rig) if actor else {}
     task.check_options(options or {})
     named = {} if target is None else {"target": target}
     options = _complete({**(options or {}), **named}, task, is_real=arm is not None)
@@ -69,15 +74,19 @@ def deploy(
         window = stack.enter_context(closing(Window("sim2real deploy"))) if show else None
         if window:  # a window that cannot open aborts the process, so find that out first
             window.show(policy.estimator.backdrop)
-        env = stack.enter_context(RealCellEnv(policy, camera, arm, rig=rig))
-        run = Deployment(env.reset(seed=0, options=options)[0]["joints"])
+        env = stack.enter_context(RealCellEnv(policy, camera, arm, rig=rig, **suited))
+        observation, info = env.reset(seed=0, options=options)
+        run = Deployment(observation["joints"])
         deadline = time.monotonic() + (np.inf if seconds is None else seconds)
         stack.enter_context(suppress(RecordingEnded))
         while time.monotonic() < deadline:
             now = env.now
             steps = checks.expert(env.task, now).steps_away(now.joints, now.tool_pose)
             run.resting = steps < (_WAKE_BEYOND if run.resting else _REST_WITHIN)
-            action = env.action_mode.hold(now.joints) if run.resting else env.expert_action()
+            if actor:  # its episodes ended on success, so it knows nothing of what follows
+                run.resting = info["is_success"]
+            action = actor.predict(observation)[0] if actor else env.expert_action()
+            action = env.action_mode.hold(now.joints) if run.resting else action
             observation, *_, info = env.step(action)
             run.joints, run.held, run.steps = observation["joints"], info["held"], run.steps + 1
             if run.held:
