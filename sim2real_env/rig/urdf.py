@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import shipped
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.flange import arm_joints, best_flange
 from sim2real_env.rig.gripper import Gripper
@@ -18,13 +19,15 @@ from sim2real_env.rig.urdf_file import MOVING_TYPES, meshes_of, origin_of, parse
 
 @dataclass(frozen=True)
 class BuiltIn:
-    distribution: str
+    distribution: str | None  # the package that installs it, unless it is one of our assets
     urdf: str
     flange: str
     home_deg: tuple[float, ...]
 
     @property
     def path(self) -> Path:
+        if self.distribution is None:
+            return shipped(self.urdf)
         try:
             files = importlib.metadata.distribution(self.distribution)
         except importlib.metadata.PackageNotFoundError:
@@ -32,22 +35,13 @@ class BuiltIn:
         return Path(str(files.locate_file(self.urdf)))
 
 
-_ROBOTS = "cmeel.prefix/share/example-robot-data/robots"
 BUILT_IN = {
-    "xarm7": BuiltIn(
-        "example-robot-data",
-        f"{_ROBOTS}/xarm_description/urdf/xarm7.urdf",
-        "link_eef",
-        (0, -35, 0, 35, 0, 70, 0),
-    ),
+    "xarm7": BuiltIn(None, "assets/robots/xarm7/xarm7.urdf", "link_eef", (0, -35, 0, 35, 0, 70, 0)),
     "xarm6": BuiltIn(
         "pybullet", "pybullet_data/xarm/xarm6_robot.urdf", "link6", (0, -35, -35, 0, 70, 0)
     ),
     "panda": BuiltIn(
-        "example-robot-data",
-        f"{_ROBOTS}/panda_description/urdf/panda.urdf",
-        "panda_hand_tcp",
-        (0, -45, 0, -135, 0, 90, 45),
+        None, "assets/robots/panda/panda.urdf", "panda_hand_tcp", (0, -45, 0, -135, 0, 90, 45)
     ),
 }
 UFACTORY_GRIPPER = BuiltIn(
