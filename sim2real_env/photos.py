@@ -1,10 +1,13 @@
-"""Reading photos, from a folder or a video, and writing pictures."""
+"""Reading photos, from a folder, a video or a LeRobot data set, and writing pictures."""
 
+import io
 import itertools
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -14,7 +17,12 @@ from PIL import Image, ImageOps
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, atomic, legible
+from sim2real_env.recordings.frames import image_files, video_frames
+from sim2real_env.recordings.layout import Recording
+from sim2real_env.recordings.thinning import empty_handed, varied_frames
 from sim2real_env.rig.camera import Camera, Size
+from sim2real_env.rig.recorded import camera_feature, recorded_states
+from sim2real_env.rig.rig import Rig
 from sim2real_env.videos import is_cut_short, open_video
 
 MAX_PHOTOS = 20_000
@@ -44,8 +52,13 @@ def list_photos(folder: PathLike, suffixes: frozenset[str] = PHOTO_SUFFIXES) -> 
 
 def read_photo(path: PathLike, at_least: Size | None = None) -> np.ndarray:
     """An upright (H, W, 3) uint8 RGB image. A large JPEG may be decoded at a smaller scale."""
+    return _decode(path, path, at_least)
+
+
+def _decode(data: PathLike | io.BytesIO, path: PathLike, at_least: Size | None) -> np.ndarray:
+    """Messages call it `path`."""
     try:
-        with Image.open(path) as file:
+        with Image.open(data) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if file.mode == "F":
@@ -74,8 +87,11 @@ class Photos:
     cut_short: bool = False  # then the video's last frame, which may be torn, is left out
 
     @classmethod
-    def open(cls, source: PathLike) -> "Photos":
+    def open(cls, source: PathLike, rig: Rig | None = None) -> "Photos":
+        """From a LeRobot data set, they are the frames of the camera that `rig` is seen by."""
         path = Path(source)
+        if recording := Recording.at(path):
+            return RecordedPhotos.of(path, recording, rig)
         if not path.exists():
             raise Sim2RealError(f"{path} does not exist.")
         if path.is_dir() or path.suffix.lower() in PHOTO_SUFFIXES:
@@ -97,6 +113,10 @@ class Photos:
         if not readable:
             raise Sim2RealError(f"{path} is not a folder, a photo or a video that can be read.")
         return cls(path, None, count, rate or None, cut_short=cut)
+
+    def follows_a_cut(self, name: str) -> bool:
+        """Whether that frame starts an episode, so that it need not be like the one before."""
+        return False
 
     def raw(self, at_least: Size | None = None) -> Iterator[tuple[str, np.ndarray]]:
         """Each name with its upright RGB image, one at a time."""
@@ -153,7 +173,7 @@ class Photos:
             )
         if self.count <= most:
             return self
-        kept = np.linspace(0, self.count - 1, most).round().astype(int).tolist()
+        kept = _evenly(self.count, most).tolist()
         files = self.files and [self.files[index] for index in kept]
         return replace(self, files=files, count=most, kept_frames=frozenset(kept))
 
@@ -161,6 +181,61 @@ class Photos:
         """The names, and an (N, H, W, 3) uint8 RGB array, of at most `most` photos."""
         names, images = zip(*self.thinned(most).prepared(camera, size), strict=True)
         return list(names), np.stack(images)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedPhotos(Photos):
+    """One camera's frames in a LeRobot data set, named as in episode0003_000120."""
+
+    recording: Recording
+    feature: str
+    rig: Rig | None
+
+    @classmethod
+    def of(cls, path: Path, recording: Recording, rig: Rig | None) -> "RecordedPhotos":
+        count, feature = len(recording.index.frames), camera_feature(recording, rig)
+        rate = recording.info.fps
+        return cls(path, None, count, rate, recording=recording, feature=feature, rig=rig)
+
+    def follows_a_cut(self, name: str) -> bool:
+        return name in self._first_frames
+
+    def raw(self, at_least: Size | None = None) -> Iterator[tuple[str, np.ndarray]]:
+        recording, chosen = self.recording, self._chosen
+        names = recording.index.names(chosen)
+        if recording.info.features[self.feature].dtype == "video":
+            yield from zip(names, video_frames(recording, self.feature, chosen), strict=True)
+            return
+        for name, data in zip(names, image_files(recording, self.feature, chosen), strict=True):
+            yield name, _decode(data, f"{name} of {self.path}", at_least)
+
+    def frame_times_s(self) -> dict[str, float]:
+        raise Sim2RealError(f"{self.path} keeps no time of day, by which to match another log.")
+
+    def thinned(self, most: int) -> "Photos":
+        """At most `most` varied frames, in which nothing is carried. Each camera gets the same."""
+        chosen, recording = self._chosen, self.recording
+        kept = chosen[_evenly(self.count, min(most, self.count))]
+        with suppress(Sim2RealError):  # whoever needs the joints is told why they cannot be read
+            if self.rig is not None:
+                states, episodes = recorded_states(recording, self.rig)[0], recording.index.episodes
+                usable = chosen[empty_handed(states.openings[chosen])]
+                kept = varied_frames(states.joints, episodes, usable, recording.info.fps, most)
+        return replace(self, count=len(kept), kept_frames=frozenset(kept.tolist()))
+
+    @property
+    def _chosen(self) -> np.ndarray:
+        kept = self.kept_frames
+        return np.arange(self.count) if kept is None else np.array(sorted(kept))
+
+    @cached_property
+    def _first_frames(self) -> set[str]:
+        index = self.recording.index
+        return set(index.names(np.unique(index.episodes, return_index=True)[1]))
+
+
+def _evenly(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, most).round().astype(int)
 
 
 def write_picture(path: PathLike, image: np.ndarray) -> None:

@@ -8,7 +8,9 @@ from typer import Argument, Option
 from sim2real_env.tasks import import_tasks
 
 RigFile = Annotated[Path, Argument(metavar="RIG", help="The rig file.")]
-PhotoSource = Annotated[Path, Argument(metavar="PHOTOS", help="A folder of photos, or a video.")]
+PhotoSource = Annotated[
+    Path, Argument(metavar="PHOTOS", help="A folder of photos, a video or a LeRobot data set.")
+]
 PolicyFile = Annotated[Path, Argument(metavar="POLICY", help="A policy file.")]
 OutFile = Annotated[Path, Option(help="The file to write.")]
 OutFolder = Annotated[Path, Option(help="The folder to write in.")]
@@ -16,7 +18,7 @@ TranslatorFile = Annotated[Path, Option(help="A translator file.")]
 MaybeTranslator = Annotated[Path | None, Option(help="A translator file.")]
 KnownStates = Annotated[Path | None, Option(help="A table of the states that are known.")]
 NoLog = Annotated[
-    bool, Option("--no-log", help="Leave PHOTOS.csv, the joint log beside them, unread.")
+    bool, Option("--no-log", help="Leave their joint log, such as PHOTOS.csv, unread.")
 ]
 CameraSource = Annotated[str, Option(help="A device index, stream URL, video, folder or photo.")]
 CameraName = Annotated[

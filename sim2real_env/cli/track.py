@@ -16,7 +16,7 @@ from sim2real_env.cli.options import (
 
 def track(
     rig: RigFile,
-    video: Annotated[Path, Argument(help="A video, or a folder of frames.")],
+    video: Annotated[Path, Argument(help="A video, a folder of frames or a LeRobot data set.")],
     translator: TranslatorFile,
     out: OutFile,
     states: Annotated[Path | None, Option(help="A joint log, if the arm moves.")] = None,

@@ -105,8 +105,9 @@ def locate(
 ) -> Located:
     """Fit whatever the table `states` leaves open to each photo, and the light."""
     path = None if out is None else check_output(out, overwrite)
-    fitted, source = need_textures(load_translator(translator)), Photos.open(photos)
+    fitted = need_textures(load_translator(translator))
     rig = fitted.adopt(load_rig(rig))
+    source = Photos.open(photos, rig)
     table = known_states(states, rig, photos, source)
     located = locate_photos(
         rig, fitted, source.prepared(rig.camera, fitted.size), source.count, table

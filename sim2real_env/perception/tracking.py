@@ -73,6 +73,10 @@ class Tracker:
         poses[:, 2] = wrap(poses[:, 2])
         return poses, numbers, confidence
 
+    def forget(self) -> None:
+        """End every track, as the objects have been put elsewhere."""
+        self._tracks.live.clear()
+
     def _start(self, photo: np.ndarray, joints: np.ndarray, expected: np.ndarray) -> Comparison:
         """For each object, its track's prediction or a new guess, whichever fits better."""
         objective = self._verifier.objective
@@ -114,8 +118,9 @@ def track(
     The arm is taken to be at home, unless the table `states` logs its joints for each frame.
     """
     path, overlay_path = (None if p is None else check_output(p, overwrite) for p in (out, overlay))
-    fitted, source = need_textures(load_translator(translator)), Photos.open(video)
+    fitted = need_textures(load_translator(translator))
     rig = fitted.adopt(load_rig(rig))
+    source = Photos.open(video, rig)
     if not rig.objects:
         raise Sim2RealError("This rig has no objects to track.")
     table = known_states(states, rig, video, source)
@@ -128,6 +133,8 @@ def track(
             source.prepared(rig.camera, fitted.size), "tracking", source.count, disable=None
         ):
             joints = rig.home if table is None else table.states.joints[table.rows_for([name])[0]]
+            if source.follows_a_cut(name):
+                tracker.forget()
             objects, numbers, confidence = tracker.step(photo, joints)
             rows.append((name, objects, numbers, confidence, joints))
             if film:

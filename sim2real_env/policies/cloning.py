@@ -84,7 +84,7 @@ def frame_source(
         backdrop = translator.backdrop
     elif photos is not None:
         size = rig.camera.size_of_at_most(MAX_PIXELS)
-        backdrop = median_backdrop(Photos.open(photos).load(rig.camera, size, most=61)[1])
+        backdrop = median_backdrop(Photos.open(photos, rig).load(rig.camera, size, most=61)[1])
     elif look == "randomised":
         raise Sim2RealError("The randomised look needs a backdrop: give a translator, or photos.")
     return Painted(rig, backdrop, random=look == "randomised")

@@ -149,7 +149,8 @@ def predict(
     The joint log `states`, or else one beside the photos, says where the arm hides objects.
     """
     path = None if out is None else check_output(out, overwrite)
-    policy, source = load_policy(policy), Photos.open(photos)
+    policy = load_policy(policy)
+    source = Photos.open(photos, policy.rig)
     rig, images = policy.rig, source.prepared(policy.rig.camera, policy.estimator.camera.size)
     log = known_states(states, rig, photos, source) if policy.unknown == "objects" else None
     estimates = {

@@ -70,7 +70,8 @@ def realign(
     """
     started = time.monotonic()
     path = None if out is None else check_output(out, overwrite)
-    subject, source = open_subject(file), Photos.open(photos)
+    subject = open_subject(file)
+    source = Photos.open(photos, subject.rig)
     before, backdrop = subject.rig, subject.appearance.backdrop
     destination = None if rig is None else _destination(rig, before)
     size = backdrop.shape[1], backdrop.shape[0]

@@ -45,7 +45,7 @@ def write_report(
     path, fitted = check_output(out, overwrite), need_textures(load_translator(translator))
     rig, record = fitted.adopt(load_rig(rig)), fitted.record
     agent = None if policy is None else load_policy(policy, rig)
-    source = Photos.open(photos)
+    source = Photos.open(photos, rig)
     table = known_states(states, rig, photos, source)
     names, images = source.load(rig.camera, fitted.size, _MOST_PHOTOS)
     evidence = gather(rig, fitted, names, images, table, agent)

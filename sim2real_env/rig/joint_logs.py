@@ -12,6 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from sim2real_env.files import read_text
+from sim2real_env.recordings.layout import INFO, STATE
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.sheets import NAME_COLUMNS, TIME_COLUMN, Sheet, column_key
@@ -23,7 +24,7 @@ MAX_GAP_S = 0.25
 
 _SAME_MOMENT_S = 0.02
 _UNIX_TIME = re.compile(r"(?<![\d.])(1\d{9})[._]?(\d{0,9})(?!\d)")
-_STATE = "observation.state"
+_WHOLE_SET = "Give the data set's folder, in place of both the video and this file."
 
 _log = logging.getLogger(__name__)
 
@@ -40,11 +41,11 @@ class TimedPhotos(Protocol):
     def frame_times_s(self) -> dict[str, float]: ...
 
 
-def _joint_indices(logged: Sequence[str], arm: Arm) -> list[int] | None:
+def joint_indices(logged: Sequence[str], arm: Arm) -> list[int] | None:
     """Where each of the arm's joints is among the `logged` names, which may have a prefix."""
     names = [name.casefold().removesuffix(".pos") for name in logged]
     indices = []
-    for joint in map(str.casefold, _joint_names(arm)):
+    for joint in map(str.casefold, joint_names(arm)):
         found = [n for n, name in enumerate(names) if name == joint] or [
             n for n, name in enumerate(names) if name.endswith((f"/{joint}", f"_{joint}"))
         ]
@@ -54,14 +55,14 @@ def _joint_indices(logged: Sequence[str], arm: Arm) -> list[int] | None:
     return indices
 
 
-def _joint_names(arm: Arm) -> Sequence[str]:
+def joint_names(arm: Arm) -> Sequence[str]:
     return arm.names or [f"joint{j + 1}" for j in range(len(arm))]
 
 
 def _other_joints(logged: Sequence[str], arm: Arm) -> ValueError:
     return ValueError(
         f"it logs {', '.join(logged)}, where the rig needs each of "
-        f"{', '.join(_joint_names(arm))} once."
+        f"{', '.join(joint_names(arm))} once."
     )
 
 
@@ -76,15 +77,17 @@ def read_parquet(path: Path, rig: Rig) -> Sheet:
             if file.metadata.num_rows > MAX_PARQUET_ROWS:
                 raise ValueError(f"it is over the limit of {MAX_PARQUET_ROWS:,} rows.")
             plain = [each.name for each in file.schema_arrow if not each.type.num_fields]
-            columns = file.read(sorted({*plain, _STATE} & {*file.schema_arrow.names})).to_pydict()
+            columns = file.read(sorted({*plain, STATE} & {*file.schema_arrow.names})).to_pydict()
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"cannot read it as Parquet: {error}") from None
     if len(episodes := set(columns.get("episode_index", ()))) > 1:
-        raise ValueError(f"it holds {len(episodes)} episodes. Give one, with its own video.")
-    if states := columns.pop(_STATE, None):
+        raise ValueError(f"it holds {len(episodes)} episodes. {_WHOLE_SET}")
+    if states := columns.pop(STATE, None):
         if not all(isinstance(state, list) and len(state) == len(states[0]) for state in states):
-            raise ValueError(f"{_STATE} is not a list of one length in every row.")
+            raise ValueError(f"{STATE} is not a list of one length in every row.")
         indices = _state_indices(path, len(states[0]), rig.arm)
+        if rig.gripper is not None and len(indices) < len(states[0]):
+            raise ValueError(f"it logs more than the arm's joints. {_WHOLE_SET}")
         for name, index in zip(joint_columns(rig), indices, strict=True):
             columns[name] = [state[index] for state in states]
     header = [column_key(name) for name in columns]
@@ -96,18 +99,18 @@ def read_parquet(path: Path, rig: Rig) -> Sheet:
 
 def _state_indices(path: Path, width: int, arm: Arm) -> Sequence[int]:
     """By the names in the data set's `meta/info.json`, if there is one that has them."""
-    infos = (folder / "meta/info.json" for folder in path.resolve().parents[:3])
+    infos = (folder / INFO for folder in path.resolve().parents[:3])
     info, names = next(filter(Path.is_file, infos), None), None
     if info is not None:
         try:
-            names = json.loads(read_text(info))["features"][_STATE]["names"]
+            names = json.loads(read_text(info))["features"][STATE]["names"]
         except (KeyError, TypeError, ValueError):
-            raise ValueError(f"{info} does not describe {_STATE}.") from None
+            raise ValueError(f"{info} does not describe {STATE}.") from None
         names = next(iter(names.values()), None) if isinstance(names, dict) else names
     if not isinstance(names, list) or len(names) != width:
         if width != len(arm):
             raise ValueError(
-                f"{_STATE} has {width} numbers for {len(arm)} joints, and no meta/info.json above "
+                f"{STATE} has {width} numbers for {len(arm)} joints, and no meta/info.json above "
                 "it says which they are."
             )
         return range(width)
@@ -115,7 +118,7 @@ def _state_indices(path: Path, width: int, arm: Arm) -> Sequence[int]:
     numbered = [
         n for n, name in enumerate(names) if re.fullmatch(r"(motor|joint)_\d+(\.pos)?", name)
     ]
-    indices = _joint_indices(names, arm) or numbered
+    indices = joint_indices(names, arm) or numbered
     if len(indices) != len(arm):
         raise _other_joints(names, arm)
     return indices
@@ -162,7 +165,7 @@ def _joint_states(sheet: Sheet, arm: Arm) -> tuple[np.ndarray, np.ndarray]:
     for row, cells in enumerate(sheet.rows):
         logged = tuple(itertools.takewhile(_is_a_name, cells[start:]))
         if logged not in orders:
-            orders[logged] = _joint_indices(logged, arm)
+            orders[logged] = joint_indices(logged, arm)
         if (order := orders[logged]) is not None:
             if len(cells) < start + 2 * len(logged):
                 raise ValueError(f"{sheet.where(row)} is cut short.")
@@ -172,7 +175,7 @@ def _joint_states(sheet: Sheet, arm: Arm) -> tuple[np.ndarray, np.ndarray]:
         raise _other_joints(max(orders, key=len), arm)
     sheet = replace(sheet, rows=[sheet.rows[n] for n in kept], lines=[sheet.lines[n] for n in kept])
     joints = np.array(positions)
-    check_joints(sheet, joints, _joint_names(arm), arm)
+    check_joints(sheet, joints, joint_names(arm), arm)
     # The stamp says when the joints were read; `%time` only when the message arrived.
     arrived, stamped = sheet.numbers([TIME_COLUMN, "field.header.stamp"]).T
     times = (stamped if (stamped > 0).all() else arrived) / 1e9

@@ -90,10 +90,14 @@ def read_joints(sheet: Sheet, rig: Rig) -> np.ndarray:
     return joints
 
 
-def check_joints(sheet: Sheet, joints: np.ndarray, names: Sequence[str], arm: Arm) -> None:
+def beyond_limits(joints: np.ndarray, arm: Arm) -> np.ndarray:
     low, high = arm.limits.T
+    return (joints < low - _LIMIT_SLACK) | (joints > high + _LIMIT_SLACK)
+
+
+def check_joints(sheet: Sheet, joints: np.ndarray, names: Sequence[str], arm: Arm) -> None:
     sheet.refuse(np.isnan(joints), names, "is empty.")
-    beyond = (joints < low - _LIMIT_SLACK) | (joints > high + _LIMIT_SLACK)
+    beyond = beyond_limits(joints, arm)
     in_degrees = [name.endswith("_deg") for name in names]
     sheet.refuse(beyond & in_degrees, names, "is beyond the joint's limits.")
     sheet.refuse(beyond, names, "is beyond the joint's limits. Is it in degrees?")

@@ -13,8 +13,10 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, atomic, legible, read_text
+from sim2real_env.recordings.layout import Recording
 from sim2real_env.rig.joint_logs import TimedPhotos, joints_by_time, read_parquet
 from sim2real_env.rig.light import LIGHT_COLUMNS
+from sim2real_env.rig.recorded import recorded_states
 from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.sheets import NAME_COLUMNS, TIME_COLUMN, Sheet, as_text, read_sheet
 from sim2real_env.rig.state_columns import (
@@ -52,7 +54,13 @@ class StateTable:
                 lookup[key] = -1 if key is None or key in lookup else row
         return lookups
 
+    @cached_property
+    def _exact_rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.photos)}
+
     def _row_of(self, name: str) -> int:
+        if name in self._exact_rows:  # `_rows` is slow to build for a long recording
+            return self._exact_rows[name]
         by_name, by_stem, by_number = self._rows
         stem = _key(photo_stem(name))
         return by_name.get(_key(name), by_stem.get(stem, by_number.get(_frame_number(stem), -1)))
@@ -78,8 +86,10 @@ def photo_stem(name: str) -> str:
 
 
 def read_table(path: PathLike, rig: Rig, *photos: TimedPhotos) -> StateTable:
-    """A CSV or Parquet file. A log whose rows have times is matched to the frames of `photos`."""
-    file = Path(path)
+    """A CSV or Parquet file, or a LeRobot data set. Rows with times are matched to `photos`."""
+    if recording := Recording.at(file := Path(path)):
+        states, has_openings = recorded_states(recording, rig)
+        return StateTable(recording.index.names(), states, True, False, True, has_openings)
     try:
         if file.suffix.lower() in (".parquet", ".pq"):
             sheet = read_parquet(file, rig)
@@ -109,12 +119,14 @@ def known_states(
 ) -> StateTable | None:
     """The table `states` or, without one, the joints in the log beside the photos' `folder`.
 
-    `False` leaves such a log unread.
+    A LeRobot data set is its own log. `False` leaves either unread.
     """
     if states is False:
         return None
     if states is not None:
         return read_table(states, rig, *photos)
+    if Recording.at(Path(folder)):
+        return read_table(folder, rig)
     if not (Path(folder).is_dir() and (log := log_beside(Path(folder))).is_file()):
         return None
     try:

@@ -1,0 +1,1 @@
+"""Reading LeRobot data sets, v2 and v3, without LeRobot. `datasets/` writes them."""
