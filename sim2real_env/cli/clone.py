@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 import sim2real_env
 from sim2real_env.cli.options import (
@@ -14,7 +14,7 @@ from sim2real_env.cli.options import (
     TaskModule,
 )
 from sim2real_env.tasks import task_names
-from sim2real_env.tasks.importing import import_user_code
+from sim2real_env.tasks.importing import import_expert
 
 
 def clone(
@@ -50,11 +50,6 @@ def clone(
     overwrite: Overwrite = False,
 ) -> None:
     """Clone an image-to-action agent. Run it again after a kill, and it carries on."""
-    function = None
-    if expert is not None:
-        source, _, name = expert.rpartition(":")
-        if not (source and callable(function := getattr(import_user_code(source), name, None))):
-            raise BadParameter(f"--expert is FILE.py:FUNCTION, and {expert} names no function.")
     record = sim2real_env.clone(
         env,
         out,
@@ -63,7 +58,7 @@ def clone(
         look=look,
         cameras=camera,
         image_size=image_size,
-        expert=function,
+        expert=None if expert is None else import_expert(expert),
         keys=key,
         steps=steps,
         episodes=episodes,

@@ -5,10 +5,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-import gymnasium
-import numpy as np
-
-from sim2real_env.envs import TranslateObservation
+from sim2real_env.envs.by_name import foreign_env, own_expert, task_named
 from sim2real_env.envs.cell import rig_and_translator
 from sim2real_env.envs.vector import make_vector
 from sim2real_env.errors import Sim2RealError
@@ -21,7 +18,6 @@ from sim2real_env.learning.rollouts import ENVIRONMENTS, Rollouts
 from sim2real_env.policies.cloning import LookName, frame_source
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.camera import Size
-from sim2real_env.tasks import task_class, task_names
 from sim2real_env.translate import Translator, load_translator
 
 
@@ -54,12 +50,12 @@ def clone(
     budget = Budget(STEPS if steps is None else steps, episodes, seed)
     given = {"cameras": cameras, "image_size": image_size}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    task, expert = _task_of(env), expert or _own_expert
+    task, expert = task_named(env), expert or own_expert
     if task is None:
         if rig is not None or look != "translated":
             raise Sim2RealError(f"A rig or another look is for a task, and {env} is not one.")
         fitted = None if translator is None else load_translator(translator)
-        make = partial(_foreign, env, fitted, options)
+        make = partial(foreign_env, env, fitted, options)
         settings: dict[str, Any] = vars(budget) | {"logdir": logdir, "overwrite": overwrite}
         return clone_env(make, expert, out, keys=keys, **settings)
     path = None if out is None else check_output(out, overwrite)
@@ -84,37 +80,3 @@ def _baseline(
     else:
         cell, fitted = rig_and_translator(task, rig, translator, None, None)
     return BaselineLook(cell, frame_source(cell, fitted, look, None), seed)
-
-
-def _task_of(env: str) -> str | None:
-    """None for an environment that is not one of ours."""
-    name = str(env).removeprefix("sim2real_env:")
-    if name in task_names():
-        return name
-    if name not in gymnasium.registry and ":" not in name:
-        raise Sim2RealError(
-            f"{env!r} is neither a task ({', '.join(task_names())}) nor a Gymnasium id. Import the "
-            "module that registers it first, which on the command line is --import FILE."
-        )
-    task = gymnasium.registry[name].kwargs.get("task") if name in gymnasium.registry else None
-    return next((each for each in task_names() if task in (each, task_class(each))), None)
-
-
-def _foreign(env_id: str, translator: Translator | None, options: dict[str, Any]) -> gymnasium.Env:
-    if options and translator is None:
-        raise Sim2RealError(
-            f"{' and '.join(options)} can be chosen for {env_id} with a translator."
-        )
-    try:
-        env = gymnasium.make(env_id)
-    except (gymnasium.error.Error, ModuleNotFoundError) as error:
-        raise Sim2RealError(f"Cannot make {env_id}: {error}") from None
-    return env if translator is None else TranslateObservation(env, translator, **options)
-
-
-def _own_expert(env: gymnasium.Env) -> np.ndarray:
-    if not env.has_wrapper_attr("expert_action"):
-        raise Sim2RealError(
-            "This environment has no expert_action(). Give an expert: --expert FILE.py:FUNCTION."
-        )
-    return env.get_wrapper_attr("expert_action")()

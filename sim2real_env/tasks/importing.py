@@ -2,8 +2,10 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from sim2real_env.errors import Sim2RealError
 
@@ -23,3 +25,10 @@ def import_user_code(module: str) -> ModuleType:
     if is_file and getattr(loaded, "__file__", None) != str(path):
         raise Sim2RealError(f"Python has another module called {name}, so rename {module}.")
     return loaded
+
+
+def import_expert(named: str) -> Callable[..., Any]:
+    source, _, name = named.rpartition(":")
+    if source and callable(function := getattr(import_user_code(source), name, None)):
+        return function
+    raise Sim2RealError(f"--expert is FILE.py:FUNCTION, and {named} names no function.")
