@@ -59,6 +59,9 @@ class PickPlace(Placing):
             )
         return goal
 
+    def instruction(self, goal: Goal) -> str:
+        return f"Pick up the {self.rig.objects[self.target(goal)].name} and put it at the goal."
+
     def room_m(self, scene: States, k: int, places: np.ndarray) -> np.ndarray:
         others, radii = self.others(scene, k)
         needed_m = max(self._half_sides_m.max(), self.footprints_m[k]) + CLEARANCE_M

@@ -1,5 +1,6 @@
 """The interface that every task is written on. docs/tasks.md is its manual."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -143,6 +144,10 @@ class Task(ABC):
         """Where the guard lets a real arm go."""
         return Envelope.above_objects(self.rig)
 
+    def instruction(self, goal: Goal) -> str:
+        """The episode in words, for the data sets that `record` writes."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(self).__name__).capitalize() + "."
+
     # What follows is for environments and policies. A task has no need to change it.
 
     @property
@@ -234,6 +239,10 @@ class TargetTask(Task):
 
     def required_objects(self, goal: Goal) -> Iterable[int]:
         return [self.target(goal)]
+
+    def instruction(self, goal: Goal) -> str:
+        name = self.rig.objects[self.target(goal)].name
+        return f"{super().instruction(goal).removesuffix('.')} the {name}."
 
 
 def object_index(rig: Rig, name: int | str) -> int:
