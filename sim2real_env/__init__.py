@@ -27,6 +27,7 @@ _HOMES = {
     "learning.cloning": ("clone_env",),
     "learning.commands": ("clone",),
     "learning.features": ("VecEncode", "train_encoder"),
+    "datasets": ("LeRobotObservation", "record"),
     "tasks.task": ("Moment", "TargetTask", "Task", "object_index"),
     "control.modes": ("JointTarget", "ToolTarget"),
     "rig.envelope": ("Envelope",),
