@@ -33,7 +33,7 @@ class NormalEquations(NamedTuple):
         """The (..., D) damped solution, shortened so that no entry is over `max_step`."""
         hessian = self.hessian + _diagonal(damping, self.gradient.shape[-1])
         step = np.linalg.solve(hessian, self.gradient[..., None])[..., 0]
-        return step / np.maximum(1, np.abs(step).max(-1, keepdims=True) / max_step)
+        return step / np.maximum(1, np.abs(step).max(-1, keepdims=True, initial=0) / max_step)
 
     def eliminated(self, count: int, damping: float) -> "NormalEquations":
         """The Schur complement: what is left for the rest once the first `count` have adjusted."""

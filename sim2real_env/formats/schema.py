@@ -7,7 +7,7 @@ new version of that kind, and a step in `upgrades`.
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Array = np.ndarray
 Weights = dict[str, Array]
@@ -78,6 +78,7 @@ class Part(Node):
     mass_kg: float
     friction: float
     finger: int | None
+    own_frame: Array = Field(default_factory=lambda: np.eye(4))
     colour: list[float] | None
 
 
@@ -94,6 +95,8 @@ class Rig(Node):
     walls: Array
     object_area: Array
     hover_m: float
+    world_to_base: Array | None = None
+    left_out: tuple[str, ...] = ()
 
 
 class Lamp(Node):

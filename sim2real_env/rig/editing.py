@@ -3,7 +3,8 @@
 import io
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -13,11 +14,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from sim2real_env.files import PathLike, atomic, check_output
+from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.flange import missing_tip
-from sim2real_env.rig.layout import lay_out
+from sim2real_env.rig.layout import Layout, lay_out
 from sim2real_env.rig.load import read_robot
 from sim2real_env.rig.schema import RobotSpec, read_spec
-from sim2real_env.rig.urdf import BUILT_IN, read_urdf
+from sim2real_env.rig.urdf import BUILT_IN, Robot, read_urdf
 from sim2real_env.yaml_files import yaml_text
 
 
@@ -31,28 +33,33 @@ def init_rig(out: PathLike, robot: str = "xarm7", *, overwrite: bool = False) ->
         others = ", ".join(name for name in BUILT_IN if name != spec.model)
         lines = [f"model: {spec.model}  # or {others}, or `urdf: FILE`"]
     found, home = read_robot(spec, Path())
-    arm, layout = found.arm, lay_out(found, home)
+    with atomic(path) as partial:
+        text = rig_text(lines, found.arm, lay_out(found, home))
+        # YAML reads the escapes back, so a path that is not UTF-8 still finds its file.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+    return path
+
+
+def rig_text(robot: list[str], arm: Arm, layout: Layout, objects: Sequence[str] = ()) -> str:
+    """The commented template, with these lines under `robot` and `objects`."""
 
     def typed(joints: np.ndarray) -> np.ndarray:
         return np.where(arm.prismatic, joints.round(3), np.degrees(joints).round())
 
-    text = Template(Path(__file__).with_name("template.yaml").read_text("utf-8")).substitute(
-        robot="\n  ".join(lines),
-        joints=", ".join(_quoted(name)[1:-1] for name in arm.names),
+    return Template(Path(__file__).with_name("template.yaml").read_text("utf-8")).substitute(
+        robot="\n  ".join(robot),
+        joints=", ".join(flow(name)[1:-1] for name in arm.names),
         home=_listed(typed(layout.home), 3),
         ranges="\n".join(f"  - {_listed(pair, 3)}" for pair in typed(layout.joint_range).T),
         position=_listed(layout.camera_position),
         looking_at=_listed(layout.looking_at),
         table_centre=_listed(layout.table.mean(0)),
         table_size=_listed(np.ptp(layout.table, axis=0)),
+        objects="".join(f"\n  {line}" for line in objects),
         cube=_listed(np.full(3, max(0.01, layout.reach_m / 16))),
         area_x=_listed(layout.object_area[:, 0]),
         area_y=_listed(layout.object_area[:, 1]),
     )
-    with atomic(path) as partial:
-        # YAML reads the escapes back, so a path that is not UTF-8 still finds its file.
-        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
-    return path
 
 
 def _urdf_keys(urdf: Path, folder: Path) -> tuple[RobotSpec, list[str]]:
@@ -60,25 +67,37 @@ def _urdf_keys(urdf: Path, folder: Path) -> tuple[RobotSpec, list[str]]:
     robot = read_urdf(urdf, None, {})
     apart = urdf.is_absolute() and not urdf.is_relative_to(folder.resolve())
     name = urdf if apart else os.path.relpath(urdf.parent.resolve() / urdf.name, folder.resolve())
+    tip, ends = end_keys(robot)
+    spec = RobotSpec.model_validate({"urdf": str(urdf), "flange": robot.flange, "tip": tip})
+    return spec, [f"urdf: {flow(str(name))}", *ends]
+
+
+def end_keys(robot: Robot) -> tuple[np.ndarray | None, list[str]]:
+    """The `tip` that a robot needs, if any, and the lines that give it and the flange."""
     lines = [
-        f"urdf: {_quoted(str(name))}",
         "# A guess: the link at which the arm ends. Joints beyond it, such as fingers, stay still.",
-        f"flange: {_quoted(robot.flange)}",
+        f"flange: {flow(robot.flange)}",
     ]
     if (tip := missing_tip(robot.arm, robot.hand)) is not None:
         lines += [
             "# Another: the end of the hand in that link's frame. The arm points this way.",
             f"tip: {_listed(tip, 4)}",
         ]
-    return RobotSpec.model_validate({"urdf": str(urdf), "flange": robot.flange, "tip": tip}), lines
+    return tip, lines
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def flow(value: Any, key: bool = False) -> str:
+    """YAML on one line. Text is quoted, unless it is a `key` that can only be read as text."""
+    if isinstance(value, str):
+        is_plain = key and re.fullmatch(r"(?!(true|false|null)$)[a-z]\w+", value, re.I | re.A)
+        return value if is_plain else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{flow(k, key=True)}: {flow(v)}" for k, v in value.items()) + "}"
+    return "[" + ", ".join(map(flow, value)) + "]" if np.ndim(value) else f"{value + 0:.7g}"
 
 
 def _listed(values: np.ndarray, digits: int = 2) -> str:
-    return "[" + ", ".join(f"{value:g}" for value in values.round(digits) + 0) + "]"
+    return flow(values.round(digits))
 
 
 def write_camera(

@@ -58,7 +58,13 @@ def with_gripper(robot: Robot, spec: GripperSpec) -> Robot:
     gripper = Gripper(
         spec.name, fingers, closed - opened, pads, spec.force_n, spec.friction, spec.stroke_s
     )
-    return replace(robot, arm=replace(robot.arm, tool_to_last=tool), links=links, gripper=gripper)
+    places = robot.places | {
+        link.name: (link.body, moves[link.finger] @ robot.places[link.name][1])
+        for link in links
+        if link.finger is not None
+    }
+    arm = replace(robot.arm, tool_to_last=tool)
+    return replace(robot, arm=arm, links=links, places=places, gripper=gripper)
 
 
 def _ends(joints: list[HeldJoint]) -> np.ndarray:

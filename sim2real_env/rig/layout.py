@@ -58,6 +58,31 @@ def lay_out(robot: Robot, home: np.ndarray | None) -> Layout:
     return Layout(reach, home, joint_range, area[:, :2], placed(_TABLE)[:, :2], *camera)
 
 
+def lay_out_around(
+    robot: Robot, joints: np.ndarray, objects: np.ndarray | None, table: np.ndarray
+) -> Layout:
+    """For a cell that exists: its arm was seen at (N, J) `joints`, from its home onwards.
+
+    `objects` are the (2, 3) corners of where those stood. The (2, 2) `table` may be endless.
+    """
+    arm, home = robot.arm, joints[0]
+    tools = arm.tool_pose(joints)[:, :3, 3]
+    hand = np.percentile(tools, [20, 80], axis=0)
+    area = hand + np.array([[-0.05], [0.05]]) if objects is None else objects
+    moving = _link_corners(robot, home)[[link.body > 0 for link in robot.links]].reshape(-1, 3)
+    shown = np.vstack([moving, _corners(area), *[_corners(hand)] * bool(len(arm))])
+    shown[:, 2] = shown[:, 2].clip(0)
+    facing = _FACINGS[(_FACINGS[:, :2, 0] @ area.mean(0)[:2]).argmax()]
+    size = float(np.ptp(shown, axis=0).max())
+    near = shown.mean(0)[:2] + np.array([[-1.5], [1.5]]) * size
+    # It is cut down only where it is a floor, as shadows and the stand-in's planks go by it.
+    table = np.where(np.ptp(table, axis=0) > 3 * size, np.clip(near, *table), table)
+    slack = np.where(arm.prismatic, 0.05, np.radians(15))
+    joint_range = np.clip([joints.min(0) - slack, joints.max(0) + slack], *arm.limits.T)
+    camera = _framing(shown, facing @ _TO_CAMERA / np.linalg.norm(_TO_CAMERA))
+    return Layout(size, home, joint_range, area[:, :2], table, *camera)
+
+
 def _framing(points: np.ndarray, back: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The position and aim of the nearest level camera that looks along -`back` at all points."""
     right = np.cross(back, DOWN) / np.linalg.norm(back[:2])
@@ -127,4 +152,6 @@ def _link_corners(robot: Robot, joints: np.ndarray) -> np.ndarray:
     poses = robot.arm.forward_kinematics(joints)[
         ..., [link.body for link in robot.links], None, :, :
     ]
-    return transform(poses, np.array([_corners(link.mesh.bounds) for link in robot.links]))
+    return transform(
+        poses, np.reshape([_corners(link.mesh.bounds) for link in robot.links], (-1, 8, 3))
+    )

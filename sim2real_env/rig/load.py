@@ -29,6 +29,7 @@ from sim2real_env.rig.schema import (
     RigSpec,
     RobotSpec,
     ShapeSpec,
+    SimulatorSpec,
     ToolSpec,
     read_spec,
 )
@@ -37,7 +38,7 @@ from sim2real_env.rig.surface import LINK_TOLERANCE_M, OBJECT_TOLERANCE_M
 from sim2real_env.rig.urdf import BUILT_IN, UFACTORY_GRIPPER, Link, Robot, read_urdf
 
 _HOVER_GAP_M = 0.06
-_USUAL_MESH_M, _USUAL_SHAPE_M = 0.6, 1.0  # anything larger needs a `scale`, if only of 1
+USUAL_MESH_M, _USUAL_SHAPE_M = 0.6, 1.0  # anything larger needs a `scale`, if only of 1
 _UNITS_M = {"millimetres": 0.001, "centimetres": 0.01, "inches": 0.0254, "metres": 1}
 
 
@@ -76,15 +77,7 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
     rig = Rig(
         cameras={name: _camera(given, robot, home) for name, given in spec.named_cameras.items()},
         arm=arm,
-        parts=(
-            *(
-                replace(
-                    _part(link.name, link.body, link.mesh, LINK_TOLERANCE_M), finger=link.finger
-                )
-                for link in links
-            ),
-            *objects,
-        ),
+        parts=(*(_link(link, robot) for link in links), *objects),
         model=(spec.robot.model or "").lower() or Path(spec.robot.urdf or "").name,
         home=home,
         joint_range=_joint_range(spec.robot, arm, home),
@@ -94,9 +87,25 @@ def _build(spec: RigSpec, folder: Path) -> Rig:
         hover_m=spec.hover_height or float(tallest + _HOVER_GAP_M),
         walls=np.array(spec.walls, float).reshape(-1, 3, 3),
         gripper=robot.gripper,
+        world_to_base=_world_to_base(spec.simulator),
+        left_out=tuple(spec.simulator.leave_out),
     )
     _check_view(rig, spec)
     return rig
+
+
+def _link(link: Link, robot: Robot) -> Part:
+    part = _part(link.name, link.body, link.mesh, LINK_TOLERANCE_M)
+    own_frame = robot.places[link.name][1] if link.name in robot.places else part.own_frame
+    return replace(part, finger=link.finger, own_frame=own_frame)
+
+
+def _world_to_base(spec: SimulatorSpec) -> np.ndarray | None:
+    if spec.xyz is None:
+        return None
+    base_to_world = _turn(spec.rpy_deg)
+    base_to_world[:3, 3] = spec.xyz
+    return np.linalg.inv(base_to_world)
 
 
 def _camera(spec: CameraSpec, robot: Robot, home: np.ndarray) -> Camera:
@@ -130,7 +139,8 @@ def read_robot(spec: RobotSpec, folder: Path) -> tuple[Robot, np.ndarray | None]
     """The robot with any tool, and its home if one is given or built in."""
     home_deg = spec.home_deg
     if spec.model is None:
-        robot = read_urdf(_file(folder, spec.urdf or ""), spec.flange, spec.fixed_joints)
+        path = _file(folder, spec.urdf or "")
+        robot = read_urdf(path, spec.flange, spec.fixed_joints, rigid=home_deg == [])
     elif known := BUILT_IN.get(spec.model.lower()):
         robot = read_urdf(known.path, spec.flange or known.flange, spec.fixed_joints)
         if home_deg is None and len(known.home_deg) == len(robot.arm):
@@ -151,7 +161,7 @@ def read_robot(spec: RobotSpec, folder: Path) -> tuple[Robot, np.ndarray | None]
         _check_size(link.name, link.mesh)
     if home_deg is None:
         return robot, None
-    return robot, _from_degrees(np.array(home_deg, float)[:, None], robot.arm, "home_deg")[:, 0]
+    return robot, _from_degrees(np.reshape(home_deg, (-1, 1)), robot.arm, "home_deg")[:, 0]
 
 
 def _ending_at(tip: np.ndarray, arm: Arm) -> Arm:
@@ -189,6 +199,8 @@ def _tool(spec: ToolSpec, arm: Arm, folder: Path) -> tuple[Arm, Link]:
         mesh = _shape("tool", spec, folder)
     else:
         links = read_urdf(_file(folder, spec.urdf), None, spec.fixed_joints, rigid=True).links
+        if not links:
+            raise Sim2RealError(f"{spec.urdf} has no link with a shape to draw.")
         mesh = _placed(join([link.mesh for link in links]), spec)
     mesh = replace(mesh, vertices=mesh.vertices + spec.xyz)
     tip_to_flange = np.eye(4)
@@ -225,6 +237,7 @@ def _object(name: str, spec: ObjectSpec, body: int, folder: Path) -> Part:
     under_it = (low[:2] <= 0).all() and (high[:2] >= 0).all()
     origin = [0, 0, low[2]] if under_it else [*(low[:2] + high[:2]) / 2, low[2]]
     part = _part(name, body, replace(mesh, vertices=mesh.vertices - origin), OBJECT_TOLERANCE_M)
+    part = replace(part, own_frame=_turn(spec.rpy_deg))
     colour = list(spec.colour) if spec.colour else None
     return replace(part, mass_kg=spec.mass_kg, friction=spec.friction, colour=colour)
 
@@ -244,7 +257,7 @@ def _shape(name: str, spec: ShapeSpec, folder: Path) -> Mesh:
         mesh = read_mesh(_file(folder, spec.mesh or ""))
     mesh = _placed(mesh, spec)
     # A small thing in inches or centimetres passes for a large one in metres.
-    usual_m = _USUAL_MESH_M if spec.mesh else _USUAL_SHAPE_M
+    usual_m = USUAL_MESH_M if spec.mesh else _USUAL_SHAPE_M
     _check_size(name, mesh, MAX_PART_M if "scale" in spec.model_fields_set else usual_m, spec.scale)
     return mesh
 
@@ -279,7 +292,8 @@ def _check_size(name: str, mesh: Mesh, most_m: float = MAX_PART_M, scale: float 
 
 def _check_view(rig: Rig, spec: RigSpec) -> None:
     poses = rig.poses(rig.states(np.stack([rig.home, rig.joint_range.mean(1)])))
-    links = transform(poses[:, : len(rig.links)], np.array([link.centre for link in rig.links]))
+    centres = np.reshape([link.centre for link in rig.links], (-1, 3))
+    links = transform(poses[:, : len(rig.links)], centres)
     area = np.pad(np.linspace(rig.object_area[0], rig.object_area[1], 5), ((0, 0), (0, 1)))
     for name, camera in rig.cameras.items():
         key, frame = ".".join(spec.camera_keys(name)), spec.named_cameras[name].mount or "base"

@@ -133,6 +133,13 @@ def cylinder(radius: float, height: float) -> Mesh:
     return unit.scaled(np.array([radius, radius, height]))
 
 
+def capsule(radius: float, length: float) -> Mesh:
+    """About the z axis, centred on the origin. `length` is between the centres of its ends."""
+    import trimesh
+
+    return Mesh.of(trimesh.creation.capsule(length, radius, count=[16, 16]))
+
+
 def sphere(radius: float) -> Mesh:
     import trimesh
 

@@ -10,7 +10,7 @@ from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.camera import Camera
 from sim2real_env.rig.gripper import Gripper
 from sim2real_env.rig.meshes import Mesh
-from sim2real_env.rig.states import States, upright_poses
+from sim2real_env.rig.states import PosedStates, States, upright_poses
 from sim2real_env.rig.surface import Surface, surface_of
 
 MIN_HOVER_GAP_M = 0.02
@@ -34,6 +34,8 @@ class Part:
     asset: str | None = None  # objects that share this name are alike in shape and in paint
     friction: float = USUAL_FRICTION  # an object's coefficient against the table
     finger: int | None = None  # the gripper's joint that moves it; its mesh is as it lies when open
+    # (4, 4) a simulator's frame for it in the part's: its URDF link's, or the axes of its shape
+    own_frame: np.ndarray = field(default_factory=lambda: np.eye(4))
 
     @cached_property
     def surface(self) -> Surface:
@@ -101,6 +103,8 @@ class Rig:
     hover_m: float  # how high above the table the tool stops over an object
     walls: np.ndarray = field(default_factory=lambda: np.empty((0, 3, 3)))  # three corners each
     gripper: Gripper | None = None
+    world_to_base: np.ndarray | None = None  # (4, 4) from the world of a user's simulator
+    left_out: tuple[str, ...] = ()  # the bodies in that simulator that are not drawn
 
     @cached_property
     def camera(self) -> Camera:
@@ -147,7 +151,7 @@ class Rig:
 
     @cached_property
     def part_bodies(self) -> np.ndarray:
-        return np.array([part.body for part in self.parts])
+        return np.array([part.body for part in self.parts], int)
 
     def body_poses(self, states: States) -> np.ndarray:
         """(N, 1 + J + K, 4, 4) body-to-base transforms: the base, each joint's, each object's."""
@@ -155,6 +159,8 @@ class Rig:
 
     def poses(self, states: States) -> np.ndarray:
         """(N, parts, 4, 4) part-to-base transforms, which is what the shader draws."""
+        if isinstance(states, PosedStates):
+            return states.part_poses
         poses = self.body_poses(states)[:, self.part_bodies]
         if self.gripper is not None:
             parts, joints = self._finger_joints

@@ -183,6 +183,18 @@ def _spans_an_area(corners: tuple[Row3, Row3, Row3]) -> tuple[Row3, Row3, Row3]:
 Rectangle = Annotated[tuple[Point, Point, Point], AfterValidator(_spans_an_area)]
 
 
+class SimulatorSpec(Section):
+    xyz: Row3 | None = None
+    rpy_deg: tuple[Degrees, Degrees, Degrees] = (0, 0, 0)
+    leave_out: list[str] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _has_a_place(self) -> Self:
+        if self.xyz is None and any(self.rpy_deg):
+            raise ValueError("give xyz beside rpy_deg")
+        return self
+
+
 class RigSpec(Section):
     version: int = RIG_VERSION
     robot: RobotSpec = RobotSpec()
@@ -194,6 +206,7 @@ class RigSpec(Section):
     objects: dict[str, ObjectSpec] = Field(default={})
     object_area: AreaSpec = AreaSpec()
     hover_height: Length | None = None
+    simulator: SimulatorSpec = SimulatorSpec()
 
     @model_validator(mode="before")
     @classmethod

@@ -33,7 +33,7 @@ class States:
     def __getitem__(self, rows: int | slice | np.ndarray | list[int]) -> "States":
         """The chosen rows, still as a batch."""
         index = [rows] if isinstance(rows, int | np.integer) else rows
-        return States(*(values[index] for values in vars(self).values()))
+        return type(self)(*(values[index] for values in vars(self).values()))
 
     @property
     def positions(self) -> np.ndarray:
@@ -53,12 +53,22 @@ class States:
         return planar
 
     def copy(self) -> "States":
-        return States(*(values.copy() for values in vars(self).values()))
+        return type(self)(*(values.copy() for values in vars(self).values()))
 
     @staticmethod
     def concatenate(batches: Sequence["States"]) -> "States":
         fields = zip(*(vars(batch).values() for batch in batches), strict=True)
-        return States(*map(np.concatenate, fields))
+        return type(batches[0])(*map(np.concatenate, fields))
+
+
+@dataclass(frozen=True, eq=False)
+class PosedStates(States):
+    """States with each part where a simulator has it, which is where it is then drawn.
+
+    Joints and one opening cannot say that a finger is pushed aside or that a drawer is open.
+    """
+
+    part_poses: np.ndarray = field(default_factory=lambda: np.empty(0))  # (N, parts, 4, 4)
 
 
 def wrap(angles_rad: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ table:
 
 # Things to reach for, as STL, OBJ, PLY or GLB with z up. They need no UVs or colour.
 # Use `scale: 0.001` for a mesh in millimetres, and `colour` to tell equal shapes apart.
-objects:
+objects:$objects
   # can: {mesh: meshes/can.stl}
   # cube: {box: $cube, colour: red}
   # tin: {cylinder: {diameter: 0.066, height: 0.1}}

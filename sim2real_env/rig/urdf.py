@@ -206,7 +206,7 @@ def read_urdf(
         shapes = meshes_of(link.visuals if frame in dressed else link.collisions, path)
         if shapes:
             links.append(Link(link.name, frame, join(shapes).moved(pose), last_held(link.name)))
-    if not links:
+    if not (links or rigid):
         raise Sim2RealError(f"{path} has no link with a shape to draw.")
     found = Robot(_arm(moving, origins, masses[1:]), links, names[0], places, held)
     if rigid:

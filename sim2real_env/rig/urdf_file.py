@@ -17,6 +17,7 @@ from sim2real_env.rig.meshes import (
     MIN_PART_M,
     Mesh,
     box,
+    capsule,
     cylinder,
     read_mesh,
     sphere,
@@ -117,8 +118,6 @@ def _mesh(geometry: Any, urdf: Path) -> Mesh | None:
 
 
 def _capsule(element: ElementTree.Element, urdf: Path) -> Mesh:
-    import trimesh
-
     if element.tag.rpartition("}")[2] != "capsule":
         raise Sim2RealError(
             f"{urdf} has a <{element.tag}> to draw, which is not a mesh, box, cylinder, sphere or "
@@ -128,7 +127,7 @@ def _capsule(element: ElementTree.Element, urdf: Path) -> Mesh:
         radius, length = (float(element.get(key, "")) for key in ("radius", "length"))
     except ValueError:
         raise Sim2RealError(f"{urdf} has a capsule without a radius and a length.") from None
-    return Mesh.of(trimesh.creation.capsule(length, radius, count=[16, 16]))
+    return capsule(radius, length)
 
 
 def _resolve(name: str, urdf: Path) -> Path:
