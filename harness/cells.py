@@ -6,8 +6,10 @@ import cv2
 import numpy as np
 
 import sim2real_env
+from sim2real_env.render import Lamp
 from sim2real_env.rig.camera import Mount
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
+from sim2real_env.translate import TextureTranslator
 
 REACH = sim2real_env.shipped("assets/reach")
 POSE = sim2real_env.shipped("assets/pose")
@@ -31,3 +33,10 @@ def with_wrist(rig, lens=(-0.25, 0.08, 0.002, -0.001, 0, 0, 0, 0)):
         mount=Mount(part, to_part),
     )
     return replace(rig, cameras=rig.cameras | {"wrist": wrist})
+
+
+def painted_at_random(rig):
+    """A translator for any rig, with the shipped one's light network, so that it is as quick."""
+    shipped = sim2real_env.load_translator(REACH / "translator.safetensors").appearance
+    textures = np.resize(shipped.textures, (len(rig.parts), *shipped.textures.shape[1:]))
+    return TextureTranslator(rig, replace(shipped, textures=textures, lamp=Lamp.over(rig)), {})

@@ -73,3 +73,132 @@ class BulletCamera:
 
     def __call__(self):
         return self._client.getCameraImage(*self._size, self._view, self._lens)
+
+
+def _in_world(rig, size):
+    """The rig's camera at that size, and its OpenGL pose in the simulator's world."""
+    camera = rig.camera.resized(size)
+    return camera, np.linalg.inv(rig.world_to_base) @ camera.camera_to_base @ np.diag(
+        [1, -1, -1, 1]
+    )
+
+
+class BulletView:
+    """PyBullet's own frames of a client, through a rig's camera. `names` are by body id."""
+
+    def __init__(self, client, rig, size, names):
+        camera, pose = _in_world(rig, size)
+        (fx, _, cx), (_, fy, cy), _ = camera.matrix
+        lens = np.reshape(client.computeProjectionMatrixFOV(45, 1, 0.05, 20), (4, 4)).T
+        # Its renderer samples each pixel at the lower left corner.
+        lens[0, [0, 2]] = 2 * fx / size[0], 1 - 2 * cx / size[0]
+        lens[1, [1, 2]] = 2 * fy / size[1], 2 * (cy + 1) / size[1] - 1
+        self._client, self._names = client, names
+        self._arguments = *size, np.linalg.inv(pose).T.ravel(), lens.T.ravel()
+
+    def frame(self):
+        """With the flags that panda-gym's `render` gives."""
+        drawn = self._client.getCameraImage(*self._arguments, shadow=True)[2]
+        return np.ascontiguousarray(drawn[..., :3], np.uint8)
+
+    def segmentation(self):
+        """(H, W) the name of each pixel's link, or of its body if that has only one."""
+        flags = self._client.ER_SEGMENTATION_MASK_OBJECT_AND_LINKINDEX
+        ids = self._client.getCameraImage(*self._arguments, flags=flags)[4]
+        return _named(ids, lambda id: self._name(id & 0xFFFFFF, (id >> 24) - 1))
+
+    def _name(self, body, link):
+        if link >= 0:
+            return self._client.getJointInfo(body, link)[12].decode()
+        is_robot = self._client.getNumJoints(body) > 0
+        return self._client.getBodyInfo(body)[0].decode() if is_robot else self._names[body]
+
+
+class MujocoView:
+    """MuJoCo's own frames, with shadows and without sites, through a rig's camera.
+
+    The OpenGL context is made here. MuJoCo's own needs a newer PyOpenGL than pyrender allows.
+    """
+
+    def __init__(self, data, rig, size):
+        import mujoco
+
+        self._mujoco, self._data, self._make_current = mujoco, data, _legacy_context()
+        model, self._view = data.model, _in_world(rig, size)
+        model.vis.global_.offwidth, model.vis.global_.offheight = size
+        self._make_current()
+        self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self.scene, self._options = mujoco.MjvScene(model, 1000), mujoco.MjvOption()
+        self._options.sitegroup[:] = 0
+
+    def frame(self):
+        mujoco, data, (camera, pose) = self._mujoco, self._data, self._view
+        every = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            data.model, data, self._options, None, mujoco.MjvCamera(), every, self.scene
+        )
+        for eye in self.scene.camera:
+            eye.pos, eye.forward, eye.up = pose[:3, 3], -pose[:3, 2], pose[:3, 1]
+            eye.frustum_top = eye.frustum_near * camera.size[1] / 2 / camera.focal_px
+            eye.frustum_bottom = -eye.frustum_top
+        area, pixels = mujoco.MjrRect(0, 0, *camera.size), np.empty((*camera.size[::-1], 3), "u1")
+        self._make_current()
+        mujoco.mjr_render(area, self.scene, self._context)
+        mujoco.mjr_readPixels(pixels, None, area, self._context)
+        return pixels[::-1]
+
+    def segmentation(self):
+        """(H, W) the name of each pixel's body, or of its geom if that is the world's."""
+        model, flags = self._data.model, self._mujoco.mjtRndFlag
+        chosen = [int(flags.mjRND_SEGMENT), int(flags.mjRND_IDCOLOR)]
+        self.scene.flags[chosen] = True
+        ids = self.frame().astype(int) @ [1, 1 << 8, 1 << 16] - 1
+        self.scene.flags[chosen] = False
+        geoms = {each.segid: each.objid for each in self.scene.geoms[: self.scene.ngeom]}
+
+        def name(id):
+            body = model.geom_bodyid[geoms[id]]
+            return (model.body(body) if body else model.geom(geoms[id])).name
+
+        return _named(ids, name)
+
+
+def _legacy_context():
+    """A function that makes a new EGL context with OpenGL's fixed pipeline the current one."""
+    os.environ["PYOPENGL_PLATFORM"] = "egl"
+    os.environ.setdefault("EGL_PLATFORM", "surfaceless")
+    from OpenGL import EGL
+
+    display, config, count = (
+        EGL.eglGetDisplay(EGL.EGL_DEFAULT_DISPLAY),
+        EGL.EGLConfig(),
+        EGL.EGLint(),
+    )
+    EGL.eglInitialize(display, None, None)
+    wanted = [
+        EGL.EGL_SURFACE_TYPE,
+        EGL.EGL_PBUFFER_BIT,
+        EGL.EGL_RENDERABLE_TYPE,
+        EGL.EGL_OPENGL_BIT,
+        EGL.EGL_NONE,
+    ]
+    EGL.eglChooseConfig(display, (EGL.EGLint * len(wanted))(*wanted), config, 1, count)
+    EGL.eglBindAPI(EGL.EGL_OPENGL_API)
+    context = EGL.eglCreateContext(display, config, EGL.EGL_NO_CONTEXT, None)
+    return lambda: EGL.eglMakeCurrent(display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context)
+
+
+def _named(ids, name_of):
+    found, index = np.unique(ids, return_inverse=True)
+    return np.array([name_of(int(id)) if id >= 0 else "" for id in found])[index]
+
+
+def label_overlaps(rig, labels, names, markers=()):
+    """(parts, 2) pixels in the intersection and the union of our labels and a segmentation.
+
+    Pixels that a marker covers there are not counted.
+    """
+    counted = ~np.isin(names, list(markers))
+    pairs = ((labels == n, names == part.name) for n, part in enumerate(rig.parts, 1))
+    return np.array([[(a & b & counted).sum(), ((a | b) & counted).sum()] for a, b in pairs])

@@ -39,6 +39,7 @@ _HOMES = {
     "real.drivers": ("ArmFault", "Driver"),
     "fitting.calibration": ("Board", "calibrate_board", "calibrate_intrinsics", "calibrate_pose"),
     "rig.editing": ("init_rig",),
+    "sim.adapters.rig_export": ("init_rig_from_env",),
     "report": ("write_report",),
     "files": ("shipped",),
     "demo": ("run_demo",),

@@ -1,0 +1,1 @@
+"""Reading a user's own PyBullet or MuJoCo environment: its shapes once, and its poses each step."""
