@@ -1,5 +1,6 @@
 """Path tracing a rig with Mitsuba, then adding a cheap camera's lens, noise and compression."""
 
+import colorsys
 import copy
 import itertools
 from collections.abc import Callable
@@ -203,6 +204,9 @@ class StandInCamera:
             firsts.setdefault(part.asset or index, index)
         turns = rng.random() + rng.permutation(len(firsts)) / max(len(firsts), 1)
         hues = dict(zip(firsts.values(), turns, strict=True))
+        for index in hues:  # or a hint would name the wrong one of two equal shapes
+            if (hint := self.rig.parts[index].colour) and np.ptp(hint) > 0.2:
+                hues[index] = colorsys.rgb_to_hsv(*hint)[0]
         for index, part in enumerate(self.rig.parts):
             first = firsts.get(part.asset or index, index)
             if first == index:
