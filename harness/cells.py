@@ -8,6 +8,7 @@ import numpy as np
 import sim2real_env
 from sim2real_env.render import Lamp
 from sim2real_env.rig.camera import Mount
+from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
 from sim2real_env.translate import TextureTranslator
 
@@ -40,3 +41,9 @@ def painted_at_random(rig):
     shipped = sim2real_env.load_translator(REACH / "translator.safetensors").appearance
     textures = np.resize(shipped.textures, (len(rig.parts), *shipped.textures.shape[1:]))
     return TextureTranslator(rig, replace(shipped, textures=textures, lamp=Lamp.over(rig)), {})
+
+
+def lightened(rig):
+    """With a speck for each link, which is quick to paint."""
+    speck = Mesh(np.eye(3) / 1000, np.array([[0, 1, 2]]))
+    return replace(rig, parts=(*(replace(p, source=speck) for p in rig.links), *rig.objects))

@@ -136,8 +136,6 @@ def test_a_board_places_a_named_camera_on_the_wrist(write_rig, tmp_path):
     assert load_rig(path).cameras["wrist"].position == pytest.approx(
         true.cameras["wrist"].position, abs=3e-3
     )
-    with pytest.raises(Sim2RealError, match="moves with the arm"):
-        calibrate_pose(path, POSE / "val", POSE / "val.csv", camera="wrist")
 
 
 def test_a_charuco_board_in_opencvs_older_layout_is_found():

@@ -8,12 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 import sim2real_env
-from harness.cells import REACH, random_states, with_wrist
+from harness.cells import REACH, lightened, random_states, with_wrist
 from sim2real_env import Renderer, Sim2RealError, StandInCamera
 from sim2real_env.cli import app
 from sim2real_env.photos import read_photo
 from sim2real_env.render import Painter
-from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.states import transform
 
 BOX = "{box: [0.06, 0.06, 0.04]}"
@@ -69,11 +68,6 @@ class Marked(StandInCamera):
 
     def colours(self, index, shape, hue, rng):
         return np.tile([0.5] * 3 if hue is None else [0, 0.8, 0], (len(shape.faces), 1))
-
-
-def lightened(rig):
-    speck = Mesh(np.eye(3) / 1000, np.array([[0, 1, 2]]))
-    return replace(rig, parts=(*(replace(p, source=speck) for p in rig.links), *rig.objects))
 
 
 def test_the_stand_in_and_the_shader_see_the_same_through_a_mount(cell):

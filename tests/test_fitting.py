@@ -18,7 +18,7 @@ from sim2real_env import (
     training,
     write_table,
 )
-from sim2real_env.fitting.cameras import Shots, joined
+from sim2real_env.fitting.cameras import Shots, with_states
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.render import Painter, Shading
@@ -211,10 +211,10 @@ def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator,
 
 def test_without_a_table_other_cameras_photos_take_their_namesakes_states(rig):
     states, photos = random_states(rig, 3), np.full((3, 24, 32, 3), 90, np.uint8)
-    lead = Shots(rig.camera, ["a.jpg", "b.jpg", "c.jpg"], photos)
-    other = Shots(replace(rig.camera), ["C.PNG", "z.png", "a.png"], photos)
-    _, found, rigs = joined(rig, lead, states, [other], None)
-    np.testing.assert_array_equal(found.planar, states.planar[[0, 1, 2, 2, 0]])
-    assert [each.camera for each in rigs] == [lead.camera] * 3 + [other.camera] * 2
+    lead = Shots("front", ["a.jpg", "b.jpg", "c.jpg"], photos)
+    other = Shots("side", ["C.PNG", "z.png", "a.png"], photos)
+    kept, found = with_states(other, lead, states, None)
+    np.testing.assert_array_equal(found.planar, states.planar[[2, 0]])
+    assert kept.names == ["C.PNG", "a.png"]
     with pytest.raises(Sim2RealError, match="same names"):
-        joined(rig, lead, states, [replace(other, names=["x", "y", "z"])], None)
+        with_states(replace(other, names=["x", "y", "z"]), lead, states, None)

@@ -75,11 +75,13 @@ def pose(
     masks: Annotated[
         Path | None, Option(help="A folder of the arm's masks, named as the photos.")
     ] = None,
-    camera: CameraName = None,
+    camera: Annotated[
+        str | None, Option(help="One of the rig's cameras. By default, all that have photos.")
+    ] = None,
     out: Out = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """The camera's pose, with no marker, from photos of the arm. The rig's pose is the start."""
+    """Each camera's pose or mount, with no marker. The rig's pose is the start."""
     _say(
         sim2real_env.calibrate_pose(
             rig, photos, states, out, masks=masks, camera=camera, overwrite=overwrite
@@ -88,6 +90,8 @@ def pose(
 
 
 def _say(result: Any) -> None:
-    print(f"Wrote {result.rig}: {result.summary}.")
-    if result.overlay is not None:
-        print(f"The error is {result.error_px:.2f} px. Look at {result.overlay}.")
+    for each in (result, *result.others):
+        which = f" ({each.camera})" if result.others else ""
+        print(f"Wrote {each.rig}{which}: {each.summary}.")
+        if each.overlay is not None:
+            print(f"The error is {each.error_px:.2f} px. Look at {each.overlay}.")

@@ -9,10 +9,18 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.fitting.cameras import Shots, joined, open_sources
+from sim2real_env.fitting.cameras import (
+    MAX_PIXELS,
+    Shots,
+    check_known,
+    check_mount,
+    load_shots,
+    open_sources,
+    with_states,
+)
 from sim2real_env.fitting.head_start import TEXTURE_STEPS, HeadStart
 from sim2real_env.fitting.inheriting import InheritingFit
-from sim2real_env.fitting.judging import judge_fit
+from sim2real_env.fitting.judging import judge_camera, judge_fit
 from sim2real_env.fitting.pairing import recentred
 from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.shapes import with_object_surfaces
@@ -20,7 +28,8 @@ from sim2real_env.formats.trees import rig_to_tree
 from sim2real_env.perception.locating import unknowns_of
 from sim2real_env.photos import Photos
 from sim2real_env.plugins import plugin
-from sim2real_env.rig import Rig, StateTable, load_rig
+from sim2real_env.render import Appearance
+from sim2real_env.rig import Rig, States, StateTable, load_rig
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.table import known_states
 from sim2real_env.stored import fingerprint
@@ -34,8 +43,6 @@ from sim2real_env.translate.settings import Unpaired
 STEPS = 2000
 MIN_UNLABELLED_PHOTOS = 10
 _MIN_PHOTOS_OF_KNOWN = 5
-_MAX_PIXELS = 640 * 360
-_MAX_PIXELS_IN_ALL = 80_000_000  # more photos than fit in this are thinned, to bound memory
 
 
 def fit(
@@ -58,7 +65,9 @@ def fit(
     self-pairing. With a folder of `scenes` in place of a rig, only an unpaired method can work, and
     "triton-paper" is the default. After a kill, the same call carries on.
 
-    With an older translator to `start` from, only new objects and the light are learned.
+    Each of the rig's cameras has its photos in a sub-folder of its name, but the first, whose
+    photos may lie in `photos` itself. With an older translator to `start` from, only new
+    objects and the light are learned.
     """
     started = time.monotonic()
     if (rig is None) == (scenes is None):
@@ -69,10 +78,17 @@ def fit(
     cell = None if rig is None else load_rig(rig)
     translator: Translator
     if cell is not None and method == "self-pairing":
-        sources = (each for _, each in open_sources(cell, Path(photos)))
-        table = known_states(states, cell, photos, *sources)
-        head = None if start is None else HeadStart(load_translator(start), cell)
-        translator, run = _fit_textures(cell, Path(photos), table, head, steps, path, seed, logdir)
+        sources = open_sources(cell, Path(photos))
+        table = known_states(states, cell, photos, *sources.values())
+        check_known(cell, list(sources), table, unknowns_of(cell, table))
+        seen = cell.through(next(iter(sources)))
+        head = None if start is None else HeadStart(load_translator(start).facing(seen), seen)
+        shots = load_shots(cell, sources)
+        for each in shots:
+            if cell.cameras[each.camera].mount and table is not None and table.has_joints:
+                check_mount(cell, each, table)
+        translator, run = _fit_textures(seen, shots, table, head, steps, path, seed, logdir)
+        translator = _in_order_of(cell, translator)
     else:
         if start is not None:
             raise Sim2RealError("An unpaired method cannot start from an older translator.")
@@ -83,7 +99,7 @@ def fit(
         if isinstance(method, str):
             method = Unpaired("triton-paper" if method == "self-pairing" else method)
         translator, run = plugin("unpaired fit")(
-            cell or Path(scenes or ""), Photos.open(photos), method, steps, path, seed, logdir
+            cell or Path(scenes or ""), Photos.open(photos, cell), method, steps, path, seed, logdir
         )
     translator.record["seconds"] = time.monotonic() - started
     if path is not None:
@@ -94,7 +110,7 @@ def fit(
 
 def _fit_textures(
     rig: Rig,
-    source: Path,
+    shots: list[Shots],
     table: StateTable | None,
     head: HeadStart | None,
     steps: int | None,
@@ -102,35 +118,31 @@ def _fit_textures(
     seed: int,
     logdir: PathLike | None,
 ) -> tuple[TextureTranslator, Run]:
-    """States and the lamp are found through the first camera that took photos."""
-    rig = rig if head is None else head.rig
-    main, sources = rig.camera, open_sources(rig, source)
-    size = main.size_of_at_most(_MAX_PIXELS)
-    most = _MAX_PIXELS_IN_ALL // (size[0] * size[1] * len(sources))
-    lead, *others = (Shots(camera, *each.load(camera, size, most)) for camera, each in sources)
-    rig, names, photos = rig.with_camera(lead.camera), lead.names, lead.photos
+    """States and the lamp are found through the rig's first camera, whose `shots` come first."""
+    rig, (lead, *others) = rig if head is None else head.rig, shots
+    names, photos, is_fixed = lead.names, lead.photos, rig.camera.mount is None
     states = (
         rig.states(np.tile(rig.home, (len(names), 1)))
         if table is None
         else table.states[table.rows_for(names)]
     )
     unknowns = unknowns_of(rig, table)
-    if head is not None and lead.camera is not main:
-        raise Sim2RealError("Starting from a translator needs photos from the rig's first camera.")
     fewest = MIN_UNLABELLED_PHOTOS if head is None or head.new else _MIN_PHOTOS_OF_KNOWN
     if unknowns and len(names) < fewest:
         raise Sim2RealError(
             f"Without a full state table, fitting needs at least {fewest} photos; "
-            f"{source} has {len(names)}."
+            f"there are {len(names)}."
         )
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
-    inputs = [rig_to_tree(unhinted), photos, vars(states), steps, *map(_inputs, others)]
+    inputs = [rig_to_tree(unhinted), photos, vars(states), steps, *(s.photos for s in others)]
     run = Run(
         path, inputs if head is None else [inputs, head.old.appearance.textures], seed, logdir
     )
     effort = min((steps or STEPS) / STEPS, 2)
     pairer = SelfPairing(run, rig, photos, states, unknowns, effort)
-    if head is None:
+    if not is_fixed:
+        pairing = None
+    elif head is None:
         pairing = pairer.pair() if unknowns or rig.objects else None
     else:
         pairing = head.pair(run, photos, states, unknowns, effort)
@@ -145,10 +157,12 @@ def _fit_textures(
             reasons = pairing.fits.reasons(rig)
     used = np.array([not reason for reason in reasons])
     used |= used.mean() < 0.4  # with so many at fault, the verdict on each part says more
-    lead = Shots(lead.camera, np.array(names)[used].tolist(), photos[used])
-    all_photos, all_states, rigs = joined(
-        rig, lead, states[used], others, None if unknowns else table
-    )
+    lead = lead[used]
+    paired = [(lead, states[used])]
+    paired += [with_states(each, *paired[0], None if unknowns else table) for each in others]
+    all_photos = [photo for each, _ in paired for photo in each.photos] if others else lead.photos
+    all_states = States.concatenate([own for _, own in paired])
+    rigs = [seen for each, own in paired for seen in [rig.through(each.camera)] * len(own)]
     lamp = find_lamp(rig, lead.photos, states[used])
     sought, most_steps = np.full(len(rig.objects), "objects" in unknowns), STEPS
     if head is None:
@@ -157,15 +171,17 @@ def _fit_textures(
         job = InheritingFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
         job.inherit(head.old, head.parts)
         sought[head.kept], most_steps = False, TEXTURE_STEPS  # a known object may be left out
-    curves = run.train(
+    name, steps = (
         f"fitting ({fingerprint(vars(states))[:4]})",
-        job,
         steps or min(most_steps, job.enough_steps),
     )
-    appearance = job.appearance()
-    lights = judge_fit(run, TextureTranslator(rig, appearance, {}), photos, states, sought)
+    curves = run.train(name, job, steps) if job.sees_parts else {}
+    translator = TextureTranslator(rig, _with_every_backdrop(rig, job), {})
+    lights = judge_fit(run, translator, photos, states, sought) if is_fixed else states.lights
+    for each, own in paired[is_fixed:]:
+        judge_camera(run, translator.through(each.camera), each.photos, own)
     thumbnail = rig.camera.size_of_at_most(128 * 96)
-    record = {
+    record = translator.record = {
         "photos": names,
         "states": vars(replace(states, lights=lights)),
         "set_aside": [
@@ -176,11 +192,6 @@ def _fit_textures(
         "coverage": job.coverage(),
         "curves": curves,
     }
-    if lead.camera is not main:
-        record["initialisers"] = {unknown: {} for unknown in unknowns}  # they were for another view
-        appearance = replace(appearance, backdrop=backdrop_for(rig, job.views, main.resized(size)))
-        return TextureTranslator(rig.with_camera(main), appearance, record), run
-    translator = TextureTranslator(rig, appearance, record)
     if head is not None and pairing is not None:
         record["initialisers"] = head.last_initialisers(run, translator, pairing, effort)
         record["inherited"] = {
@@ -191,5 +202,19 @@ def _fit_textures(
     return translator, run
 
 
-def _inputs(shots: Shots) -> list[np.ndarray]:
-    return [shots.photos, shots.camera.matrix, shots.camera.distortion, shots.camera.camera_to_base]
+def _with_every_backdrop(rig: Rig, job: PairedFit) -> Appearance:
+    """A fixed camera that took no photos gets its backdrop from the others'."""
+    appearance = job.appearance()
+    views = [each.evened for each in job.backgrounds if each.room is None]
+    looks = dict(appearance.others)
+    for name, camera in list(rig.cameras.items())[1:]:
+        if name not in looks and camera.mount is None:
+            small = camera.resized(camera.size_of_at_most(MAX_PIXELS))
+            looks[name] = replace(appearance.look, backdrop=backdrop_for(rig, views, small))
+    return replace(appearance, others=looks)
+
+
+def _in_order_of(rig: Rig, translator: TextureTranslator) -> TextureTranslator:
+    """With its cameras in the rig's order."""
+    own = translator.through(rig.camera_name)
+    return TextureTranslator(replace(own.rig, cameras=rig.cameras), own.appearance, own.record)

@@ -17,7 +17,7 @@ from sim2real_env.translate import TextureTranslator
 from sim2real_env.translate.backdrop import spread
 
 _MIN_EXPLAINED = 0.5  # of the photos in which a thing should show
-_SHOWN = 6
+_SHOWN, _JUDGED, _FEWEST_SIGHTINGS = 6, 30, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +67,63 @@ def judge_fit(
         shown.append(pixels >= 2 * LIMITS.pixels)
     counted = np.array(shown)
     counted[:, len(rig.links) :] |= sought
-    shares = (np.array(explained) & counted).sum(0) / counted.sum(0).clip(1)
+    shares, failed = _verdict(rig, np.array(explained), counted)
+    if not failed.any():
+        return np.array(lights)
+    advice = (
+        "Check the camera with `sim2real overlay`, that the arm is at home or its joints are "
+        "logged, that the rig's sizes are right, and that every "
+        "object in the rig is in the photos and is moved and turned between them. If a "
+        "fake has the wrong outline, give that object a rough mesh."
+    )
+    raise _refusal(run, translator, photos, states, shares, failed, advice)
+
+
+def judge_camera(
+    run: Run, translator: TextureTranslator, photos: np.ndarray, states: States
+) -> None:
+    """Refuses a further camera, or one on the arm, whose photos are not like their fakes."""
+    rows, rig = spread(len(photos), _JUDGED), translator.rig
+    whole, explained, counted = PhotometricObjective(rig, translator.appearance), [], []
+    for row in rows:
+        objective = whole.at(states[row])
+        comparison = objective.compare(objective.target(photos[row]), states[row])
+        agreement = agreement_of(objective, comparison)
+        explained.append(
+            (agreement.support > LIMITS.support) & (agreement.correlation > LIMITS.correlation)
+        )
+        counted.append(agreement.pixels >= 2 * LIMITS.pixels)
+    enough = np.array(counted) & (np.sum(counted, 0) >= _FEWEST_SIGHTINGS)
+    shares, failed = _verdict(rig, np.array(explained), enough)
+    if failed.any():
+        advice = (
+            f"These are the photos of the camera {rig.camera_name!r}. Check its pose with "
+            "`sim2real calibrate pose`, and that it took each photo at the same moment as the rest."
+        )
+        raise _refusal(run, translator, photos, states, shares, failed, advice)
+
+
+def _verdict(rig: Rig, explained: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's share of (N, parts) `counted` photos that explain it, and whether it fails."""
+    shares = (explained & counted).sum(0) / counted.sum(0).clip(1)
     failed = counted.any(0) & (shares < _MIN_EXPLAINED)
     links_shown = counted[:, : len(rig.links)].any(0)
     # One dark or plain link proves little, so the arm is judged as a whole.
     failed[: len(rig.links)] &= failed[: len(rig.links)].sum() > links_shown.sum() / 2
-    if not failed.any():
-        return np.array(lights)
-    rows, parts = spread(len(photos), _SHOWN), np.flatnonzero(failed).tolist()
+    return shares, failed
+
+
+def _refusal(
+    run: Run,
+    translator: TextureTranslator,
+    photos: np.ndarray,
+    states: States,
+    shares: np.ndarray,
+    failed: np.ndarray,
+    advice: str,
+) -> Sim2RealError:
+    """(parts,) `shares` of the photos explain each part, which is too few where it `failed`."""
+    rig, rows, parts = translator.rig, spread(len(photos), _SHOWN), np.flatnonzero(failed).tolist()
     fakes = translator.still_camera(translator.size)(states[rows])
     sheet = [
         np.stack(
@@ -88,11 +137,8 @@ def judge_fit(
     ]
     picture = run.show(contact_sheet(sheet))
     found = ", ".join(f"{rig.parts[part].name!r} in {shares[part]:.0%}" for part in parts)
-    raise Sim2RealError(
+    return Sim2RealError(
         f"No translator was written, because the photos do not bear out what was learned: {found} "
         f"of them.{f' {picture} shows each in the photos, over its fakes.' if picture else ''} "
-        "Check the camera with `sim2real overlay`, that the arm is at home or its joints are "
-        "logged, that the rig's sizes are right, and that every "
-        "object in the rig is in the photos and is moved and turned between them. If a "
-        "fake has the wrong outline, give that object a rough mesh."
+        + advice
     )

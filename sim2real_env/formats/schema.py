@@ -105,12 +105,27 @@ class Lamp(Node):
     cell: Array
 
 
-class Appearance(Node):
+class Room(Node):
+    textures: Array
+    focus: Array
+    centre: Array
+    floor_m: float
+    radius_m: float
+    vignette: Array
+
+
+class CameraLook(Node):
     backdrop: Array
-    lamp: Lamp
     floor_tint: Array
     blur: float
     optical: float
+    gain: Array = np.ones(3)
+    room: Room | None = None
+
+
+class Appearance(CameraLook):
+    others: dict[str, CameraLook] = {}
+    lamp: Lamp
     textures: Array | None
     light: list[list[Array]] | None
 

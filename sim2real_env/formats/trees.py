@@ -5,6 +5,8 @@ from typing import Any
 
 from sim2real_env.formats import schema
 from sim2real_env.render import Appearance, Lamp
+from sim2real_env.render.appearance import CameraLook
+from sim2real_env.render.room import Room
 from sim2real_env.rig import Arm, Camera, Part, Rig
 from sim2real_env.rig.camera import Mount
 from sim2real_env.rig.gripper import Fingers, Gripper
@@ -45,4 +47,8 @@ def appearance_to_tree(appearance: Appearance) -> Tree:
 
 
 def appearance_from_tree(tree: Tree) -> Appearance:
-    return replace(Appearance(**tree), lamp=Lamp(**tree["lamp"]))
+    def with_room(node: Tree) -> Tree:
+        return node | {"room": node["room"] and Room(**node["room"])}
+
+    others = {name: CameraLook(**with_room(node)) for name, node in tree["others"].items()}
+    return replace(Appearance(**with_room(tree)), lamp=Lamp(**tree["lamp"]), others=others)

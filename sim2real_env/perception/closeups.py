@@ -11,8 +11,9 @@ SIDE = 128
 
 def closeup(rig: Rig, image: np.ndarray, state: States, part: int) -> np.ndarray:
     """Around `rig.parts[part]` in a batch of one state. It is grey if that part is absent."""
-    camera, own = rig.camera.resized(image.shape[1::-1]), rig.parts[part]
-    x, y, depth = camera.project(transform(rig.poses(state)[0, part], own.centre))
+    poses, own = rig.poses(state)[0], rig.parts[part]
+    camera = rig.camera.resized(image.shape[1::-1]).placed(poses)
+    x, y, depth = camera.project(transform(poses[part], own.centre))
     if not depth > 0:
         return np.full((SIDE, SIDE, 3), 128, np.uint8)
     scale = 2.4 * own.radius_m * camera.focal_px / depth / SIDE

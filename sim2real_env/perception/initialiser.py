@@ -3,14 +3,16 @@
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.files import PathLike
+from sim2real_env.perception.camera_photos import through_fixed
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
 from sim2real_env.perception.frame_sources import FrameSource, Translated
 from sim2real_env.perception.training import EstimatorTraining, new_estimator
-from sim2real_env.rig import Rig
+from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.states import Unknown
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, load_weights, weights_of
-from sim2real_env.translate import TextureTranslator, Translator
+from sim2real_env.translate import TextureTranslator, Translator, load_translator
 
 _STEPS = 900
 
@@ -64,3 +66,12 @@ def need_textures(translator: Translator) -> TextureTranslator:
     if not isinstance(translator, TextureTranslator):
         raise Sim2RealError("Render-and-compare needs a translator fitted with the default method.")
     return translator
+
+
+def fixed_view(
+    translator: Translator | PathLike, rig: Rig | PathLike, purpose: str
+) -> tuple[TextureTranslator, Rig]:
+    """Both through the rig's first fixed camera, and the rig in the translator's layout."""
+    fitted, seen = need_textures(load_translator(translator)), through_fixed(load_rig(rig), purpose)
+    fitted = need_textures(fitted.facing(seen))
+    return fitted, fitted.adopt(seen)

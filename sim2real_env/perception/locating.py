@@ -8,19 +8,19 @@ import numpy as np
 from tqdm import tqdm
 
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.perception.initialiser import initialiser_of, need_textures
+from sim2real_env.perception.camera_photos import photos_of
+from sim2real_env.perception.initialiser import fixed_view, initialiser_of
 from sim2real_env.perception.lighting import with_lamp
 from sim2real_env.perception.photometric import Comparison
 from sim2real_env.perception.refine_joints import refine_joints, scan_joints
 from sim2real_env.perception.refine_objects import refine_objects
 from sim2real_env.perception.verification import CONFIDENT, Verifier
-from sim2real_env.photos import Photos
-from sim2real_env.rig import Rig, States, StateTable, load_rig, write_table
+from sim2real_env.rig import Rig, States, StateTable, write_table
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.light import LIGHT_COLUMNS
 from sim2real_env.rig.states import Unknown
 from sim2real_env.rig.table import known_states
-from sim2real_env.translate import TextureTranslator, Translator, load_translator
+from sim2real_env.translate import TextureTranslator, Translator
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +105,8 @@ def locate(
 ) -> Located:
     """Fit whatever the table `states` leaves open to each photo, and the light."""
     path = None if out is None else check_output(out, overwrite)
-    fitted = need_textures(load_translator(translator))
-    rig = fitted.adopt(load_rig(rig))
-    source = Photos.open(photos, rig)
+    fitted, rig = fixed_view(translator, rig, "Locating")
+    source = photos_of(rig, photos)
     table = known_states(states, rig, photos, source)
     located = locate_photos(
         rig, fitted, source.prepared(rig.camera, fitted.size), source.count, table

@@ -1,5 +1,6 @@
 """The photometric objective: how well a state explains a photo, and how that changes with it."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from sim2real_env.perception.relighting import Gains, Relighting, relit
 from sim2real_env.render import Appearance, Painter
+from sim2real_env.render.room import RoomView
 from sim2real_env.render.scenes import Poses
-from sim2real_env.rig import Rig, States
+from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.light import SHADOW, usual_lights
 from sim2real_env.solver import NormalEquations
@@ -93,6 +95,22 @@ class PhotometricObjective:
         self._fine = Painter(rig, appearance, (2 * size[0], 2 * size[1]))
         self._relighting = Relighting(*size)
         self.backdrop = self.target(appearance.backdrop)
+
+    def at(self, state: States) -> "PhotometricObjective":
+        """For states with this one's joints. A camera on the arm is then as good as a fixed one."""
+        if self.rig.camera.mount is None:
+            return self
+        poses, (lens, room) = self.rig.poses(state), self._moving
+        placed = copy.copy(self)
+        placed.camera, placed.backdrop = lens.placed(poses[0]), room.colours(poses)[0].copy()
+        vars(placed).pop("object_area", None)
+        return placed
+
+    @cached_property
+    def _moving(self) -> tuple[Camera, RoomView]:
+        assert self.appearance.room is not None
+        scale = self.camera.size[0] / self.appearance.backdrop.shape[1]
+        return self.camera, RoomView(self._rough.renderer, self.appearance.room, scale)
 
     @cached_property
     def object_area(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from sim2real_env.drawing import VideoFile, caption, outline
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.perception.initialiser import initialiser_of, need_textures
+from sim2real_env.perception.initialiser import fixed_view, initialiser_of
 from sim2real_env.perception.locating import confidence_columns
 from sim2real_env.perception.photometric import Comparison
 from sim2real_env.perception.refine_objects import masks_of, refine_objects, step_units
@@ -21,11 +21,11 @@ from sim2real_env.perception.tracks import Detection, Tracks
 from sim2real_env.perception.verification import CONFIDENT, Verifier
 from sim2real_env.photos import Photos
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig, load_rig, write_table
+from sim2real_env.rig import Rig, write_table
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.states import wrap
 from sim2real_env.rig.table import known_states
-from sim2real_env.translate import TextureTranslator, Translator, load_translator
+from sim2real_env.translate import TextureTranslator, Translator
 
 _SAME_PLACE_M = 0.02
 
@@ -118,8 +118,7 @@ def track(
     The arm is taken to be at home, unless the table `states` logs its joints for each frame.
     """
     path, overlay_path = (None if p is None else check_output(p, overwrite) for p in (out, overlay))
-    fitted = need_textures(load_translator(translator))
-    rig = fitted.adopt(load_rig(rig))
+    fitted, rig = fixed_view(translator, rig, "Tracking")
     source = Photos.open(video, rig)
     if not rig.objects:
         raise Sim2RealError("This rig has no objects to track.")

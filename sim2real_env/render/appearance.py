@@ -13,6 +13,7 @@ class CameraLook:
     """What is particular to one camera. `Appearance` says what each field is."""
 
     backdrop: np.ndarray
+    floor_tint: np.ndarray
     blur: float
     optical: float
     gain: np.ndarray

@@ -172,7 +172,8 @@ class Renderer:
         width, height = self.camera.size
         pixels = 1 << 16 if context.is_software() else 1 << 22  # a CPU wants its strip in cache
         rows = min(context.longest_side(), MAX_SIDE)
-        return max(1, min(pixels // (width * height), rows // max(height, _MIN_TILE_ROWS)))
+        least = _MIN_TILE_ROWS * (2 if self.camera.mount else 1)
+        return max(1, min(pixels // (width * height), rows // max(height, least)))
 
     def _meshes(self) -> list[tuple[np.ndarray, np.ndarray]]:
         meshes = []

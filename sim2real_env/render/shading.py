@@ -94,6 +94,8 @@ class Shading:
             "shadow_soft": _SOFT_ROWS,
             "shadow_wide": _WIDE_ROWS,
         }
+        # From the arm, a shadow's texels are seen close up, so they are first drawn twice as fine.
+        self._finer = {"shadow_fine": 2 * _SHARP_ROWS >> coarse} if rig.camera.mount else {}
         self._casters: tuple[Rig, Solids] | None = None
         self.lamp = lamp
         self._laid_out: tuple[Lamp, bytes, np.ndarray] | None = None
@@ -131,7 +133,7 @@ class Shading:
             self._casters = renderer.rig, self._shadow_casters()
         scene = renderer.draw(tiles, normals=True)
         inputs["scene"], inputs["normals"] = scene.textures
-        for level, (name, rows) in enumerate(self._levels.items()):
+        for level, (name, rows) in enumerate((self._finer | self._levels).items()):
             target = renderer.target(
                 name, tiles, (rows, rows), [(4, "f4")], smooth=True, depth=level == 0
             )
@@ -186,6 +188,6 @@ class Shading:
             cell=gl.floats(self.lamp.cell),
             shadow_rows=gl.floats(list(self._levels.values())),
         )
-        preludes = "#define HALVED" * self._coarse, ""
+        preludes = *["#define HALVED"] * len(self._finer), "#define HALVED" * self._coarse, ""
         softeners = [gl.Pass("fill.vert", "soften.frag", each) for each in preludes]
         return *softeners, gl.Pass("fill.vert", "floor.frag", prelude), contact

@@ -13,18 +13,18 @@ from PIL import Image
 
 from sim2real_env.drawing import outline
 from sim2real_env.files import PathLike, atomic, check_output
+from sim2real_env.perception.camera_photos import photos_of
 from sim2real_env.perception.closeups import closeup
-from sim2real_env.perception.initialiser import need_textures
-from sim2real_env.photos import Photos
+from sim2real_env.perception.initialiser import fixed_view
 from sim2real_env.policies import Policy, load_policy
 from sim2real_env.render import Renderer
 from sim2real_env.report.evidence import Evidence, PolicyScore, gather
 from sim2real_env.report.verdict import LIMITS, Verdict, judge
-from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.state_columns import joint_columns
 from sim2real_env.rig.table import known_states
-from sim2real_env.translate import TextureTranslator, Translator, load_translator
+from sim2real_env.translate import TextureTranslator, Translator
 from sim2real_env.translate.showcase import showcase
 
 _MOST_PHOTOS = 100
@@ -42,10 +42,11 @@ def write_report(
     overwrite: bool = False,
 ) -> Verdict:
     """Judge on `photos`. `states` is their true states, or else a joint log beside them is read."""
-    path, fitted = check_output(out, overwrite), need_textures(load_translator(translator))
-    rig, record = fitted.adopt(load_rig(rig)), fitted.record
+    path = check_output(out, overwrite)
+    fitted, rig = fixed_view(translator, rig, "A report")
+    record = fitted.record
     agent = None if policy is None else load_policy(policy, rig)
-    source = Photos.open(photos, rig)
+    source = photos_of(rig, photos)
     table = known_states(states, rig, photos, source)
     names, images = source.load(rig.camera, fitted.size, _MOST_PHOTOS)
     evidence = gather(rig, fitted, names, images, table, agent)

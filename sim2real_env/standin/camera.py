@@ -290,7 +290,7 @@ def photograph(
         shoot = room if each == first else room.through(each)
         for index, name in enumerate(tqdm(names, f"path tracing {each}", disable=None)):
             write_picture(own / name, shoot(states[index])[0])
-    write_table(table, rig, names, states.joints, states.planar)
+    write_table(table, rig, names, states.joints, states.planar, openings=states.openings)
     return states
 
 
@@ -299,9 +299,8 @@ def _random_states(rig: Rig, count: int, rng: np.random.Generator) -> States:
         goals = rig.hover_points(sample_within(rig.object_area, (count,), rng))
         return with_wrist_turned(rig, sample_hovering(rig, goals, rng), rng)
 
-    if rig.objects:
-        return rig.states(over_the_table(), sample_objects(rig, count, rng))
-    joints = sample_joints(rig, count, rng)
-    if any(camera.mount for camera in rig.cameras.values()):
+    joints = over_the_table() if rig.objects else sample_joints(rig, count, rng)
+    if not rig.objects and any(camera.mount for camera in rig.cameras.values()):
         joints[::2] = over_the_table()[::2]
-    return rig.states(joints)
+    objects = sample_objects(rig, count, rng) if rig.objects else None
+    return rig.states(joints, objects, rng.random(count) if rig.gripper else None)

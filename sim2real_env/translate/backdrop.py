@@ -10,7 +10,7 @@ from sim2real_env.solver import NormalEquations
 LOG_OUTLIER = 0.12  # a log ratio beyond which a pixel shows something else
 _MEDIAN_OF = 61
 _GHOST = 0.06  # a difference from what the still edges imply
-_OUTLIER = 0.12  # a difference from the backdrop beyond this is something passing by
+OUTLIER = 0.12  # a difference from the backdrop beyond this is something passing by
 
 
 def spread(count: int, most: int) -> np.ndarray:
@@ -135,6 +135,16 @@ def explain(
     return weights, float((weights * moments).sum())
 
 
+def floor_tint_of(
+    features: np.ndarray, ratios: np.ndarray, usable: np.ndarray | None = None
+) -> np.ndarray:
+    """The (F, 3) tint, from (N, P, F) uint8 features and (N, P, 3) ratios to the bare table."""
+    usable = np.ones(ratios.shape[:2], bool) if usable is None else usable
+    darkening = (1 - ratios).clip(-0.3, 0.8)
+    tint = explain(features / np.float32(255), darkening, usable)[0].astype(np.float32)
+    return tint / max(1.0, float((tint[:2].max(0) + tint[2:].sum(0)).max()) / 0.95)  # never black
+
+
 def fit_backdrop(
     photos: np.ndarray, shown: np.ndarray, floor_features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -172,17 +182,16 @@ def fit_backdrop(
             / np.maximum(backdrop[some[1][0], some[2][0]], 8)
         )
         count = len(ratio)
-        tint = explain(
-            floor_features[some].reshape(count, -1, len(tint)) / np.float32(255),
-            (1 - ratio).clip(-0.3, 0.8).reshape(count, -1, 3),
+        tint = floor_tint_of(
+            floor_features[some].reshape(count, -1, len(tint)),
+            ratio.reshape(count, -1, 3),
             ~near[some].reshape(count, -1),
-        )[0].astype(np.float32)
-        tint /= max(1.0, float((tint[:2].max(0) + tint[2:].sum(0)).max()) / 0.95)  # never to black
+        )
         total, weights = np.zeros(backdrop.shape, np.float32), np.zeros(backdrop.shape, np.float32)
         for index, photo in enumerate(photos):
             gain = exposures[index] * (1 - floor_features[index] @ (tint / 255))
             gain *= np.exp(basis @ falloffs[index])[..., None]
-            residual = (photo - gain * backdrop) / (255 * _OUTLIER)
+            residual = (photo - gain * backdrop) / (255 * OUTLIER)
             trust = (
                 np.where(near[index], 1e-3, 1)
                 * ~shown[index]

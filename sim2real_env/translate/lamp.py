@@ -3,14 +3,27 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from sim2real_env.render import Lamp, Shading
+from sim2real_env.render import Lamp, Renderer, Shading
+from sim2real_env.render.room import RoomView
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import resize
 from sim2real_env.translate.backdrop import explain, exposure, grown, median_backdrop, spread
+from sim2real_env.translate.room_fit import fit_room
 
 _PIXELS = 96 * 72
 _PHOTOS = 24
 _LIT = 8  # the surface feature that holds the lamp's diffuse light
+
+
+def _rooms(renderer: Renderer, photos: np.ndarray, states: States, at: np.ndarray) -> np.ndarray:
+    """What a camera on the arm would see `at` some poses, with no part or shadow there."""
+    rig, rows = renderer.rig, spread(len(photos), 4 * _PHOTOS)
+    small, poses = (
+        np.stack([resize(photos[row], renderer.size) for row in rows]),
+        rig.poses(states[rows]),
+    )
+    room = fit_room(rig, small, poses, renderer.labels(poses) > 0).room
+    return 255 * RoomView(renderer, room).colours(at)
 
 
 def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
@@ -21,9 +34,14 @@ def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
     labels = shading.renderer.labels(poses)
     near = np.stack([grown(each > 0) for each in labels])
     small = np.stack([resize(photos[index], size) for index in chosen])
-    backdrop = median_backdrop(small, near)
-    grey = np.stack([(photo / exposure(photo, backdrop)).mean(-1) / 255 for photo in small])
-    plain = backdrop.mean(-1) / 255
+    if rig.camera.mount is None:
+        backdrops = np.broadcast_to(median_backdrop(small, near), small.shape)
+    else:
+        backdrops = _rooms(shading.renderer, photos, states, poses)
+    grey = np.stack(
+        [(p / exposure(p, b)).mean(-1) / 255 for p, b in zip(small, backdrops, strict=True)]
+    )
+    plain = backdrops.mean(-1) / 255
     darker = (plain - grey).clip(-0.1, 0.4).astype(np.float32)
     pixel_labels = labels[labels > 0]
 
@@ -38,9 +56,13 @@ def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
     def unexplained(x: np.ndarray, count: int) -> float:
         shading.lamp = lamp_at(x)
         _, surface, floor = shading.features(poses[:count])
-        cast = (floor[..., [0, 1, 3]] * plain[..., None].astype(np.float32)).reshape(count, -1, 3)
+        # Each pixel of a fixed camera has an offset of its own, for a shadow that never leaves it.
+        rows = count if rig.camera.mount is None else darker[:count].size
+        cast = floor[..., [0, 1, 3]] * plain[:count, ..., None].astype(np.float32)
         on_floor = explain(
-            cast, darker[:count].reshape(count, -1, 1), ~near[:count].reshape(count, -1)
+            cast.reshape(rows, -1, 3),
+            darker[:count].reshape(rows, -1, 1),
+            ~near[:count].reshape(rows, -1),
         )[1]
         shown = labels[:count] > 0
         lit = about_its_part(surface[..., _LIT][shown])

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from sim2real_env.photos import contact_sheet
 from sim2real_env.render import Appearance, Lamp, Painter
+from sim2real_env.render.appearance import CameraLook
 from sim2real_env.render.painter import MAX_BLUR
 from sim2real_env.render.shading import FLOOR_FEATURES, SURFACE_FEATURES
 from sim2real_env.rig import Rig, States
@@ -17,7 +18,7 @@ from sim2real_env.rig.surface import TEXTURE_SIZE
 from sim2real_env.training import Job, best_device, descend, half_precision, seeded
 from sim2real_env.translate.backdrop import spread
 from sim2real_env.translate.losses import omega, unprojection_consistency
-from sim2real_env.translate.observations import gather
+from sim2real_env.translate.observations import Pictures, gather
 from sim2real_env.translate.textures import NeuralTexture, perceptron, project
 
 _PATCH = 10  # a patch's side; its rim only feeds the blur
@@ -34,7 +35,7 @@ class AppearanceModel(nn.Module):
     no seams and its detail is even across the atlas.
     """
 
-    def __init__(self, pixel_m: list[float], materials: list[int]) -> None:
+    def __init__(self, pixel_m: list[float], materials: list[int], cameras: int) -> None:
         """`pixel_m` is the size of a pixel on each part, which bounds the detail to be had.
 
         Each part has the texture of the part that `materials` names for it.
@@ -50,16 +51,21 @@ class AppearanceModel(nn.Module):
         for parameter in self.light[-1].parameters():
             nn.init.zeros_(parameter)
         self.shading = nn.Parameter(torch.zeros(0, 4))  # each photo's gain on parts, as in a light
-        self.lens = nn.Parameter(torch.zeros(2))
-        self.floor_tint = nn.Parameter(torch.zeros(FLOOR_FEATURES, 3))
+        self.lens = nn.Parameter(torch.zeros(cameras, 2))
+        self.floor_tint = nn.Parameter(torch.zeros(cameras, FLOOR_FEATURES, 3))
+        self.log_gains = nn.Parameter(torch.zeros(cameras - 1, 3))  # the first camera's is 0
+
+    @property
+    def gains(self) -> Tensor:
+        return functional.pad(self.log_gains, (0, 0, 1, 0)).exp()
 
     @property
     def blur(self) -> Tensor:
-        return MAX_BLUR * (2 * self.lens[0]).sigmoid()
+        return MAX_BLUR * (2 * self.lens[:, 0]).sigmoid()
 
     @property
     def optical(self) -> Tensor:
-        return (4 * self.lens[1]).sigmoid()
+        return (4 * self.lens[:, 1]).sigmoid()
 
     def forward(self, points: Tensor, labels: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each pixel's texture colour, and its colour once lit."""
@@ -77,14 +83,15 @@ class PairedFit(Job):
     def __init__(
         self,
         rig: Rig,
-        photos: np.ndarray,
+        photos: Pictures,
         states: States,
         lamp: Lamp,
         seed: int = 0,
         start: AppearanceModel | None = None,
         rigs: Sequence[Rig] | None = None,
     ) -> None:
-        """`rigs` has one for each photo, which may have another camera or deformed surfaces."""
+        """`rigs` has one for each photo, which may have deformed surfaces or be seen through
+        another camera. The appearance is for the first of those cameras."""
         self.rig, self.lamp, self.device = rig, lamp, best_device()
         self._photos, self._poses = photos, rig.poses(states)
         self._atlases: dict[tuple[int, int], tuple[Tensor, np.ndarray, np.ndarray]] = {}
@@ -93,11 +100,17 @@ class PairedFit(Job):
             for k in alike:
                 self._materials[len(rig.links) + k] = len(rig.links) + alike[0]
         self._gather(rigs or [rig] * len(photos))
+        tints, gains = (
+            np.stack([getattr(each, name) for each in self.backgrounds])
+            for name in ("floor_tint", "gain")
+        )
         self.model = (
-            start or seeded(seed, lambda: AppearanceModel(self._pixel_m, self._materials))
+            start
+            or seeded(seed, lambda: AppearanceModel(self._pixel_m, self._materials, len(gains)))
         ).to(self.device)
         # Solving for the backdrop left out the pixels closest to parts, so this is only a start.
-        self.model.floor_tint.data.copy_(torch.from_numpy(self._floor_tint))
+        self.model.floor_tint.data.copy_(torch.from_numpy(tints))
+        self.model.log_gains.data.copy_(torch.from_numpy(np.log(gains[1:])))
         self.model.shading = nn.Parameter(
             torch.zeros(len(self._data["view"]), 4, device=self.device)
         )
@@ -107,72 +120,103 @@ class PairedFit(Job):
 
     def _gather(self, rigs: Sequence[Rig]) -> None:
         found = gather(self.rig, rigs, self._photos, self._poses, self.lamp)
-        self.views, self._floor_tint = found.views, found.floor_tint
+        self.backgrounds, arrays, sizes = found.backgrounds, found.arrays, found.pixel_m
+        self._names = list(dict.fromkeys(each.camera_name for each in rigs))
         self._first_view = np.flatnonzero([each.camera is rigs[0].camera for each in rigs])
-        arrays, sizes = found.arrays, found.pixel_m
+        self._starts, self._sizes = arrays["starts"][:, 0], arrays.pop("size")
+        arrays["means"] = np.eye(len(self._names), dtype=np.float32)[:, arrays["view"]]
+        arrays["means"] /= arrays["means"].sum(1, keepdims=True)
         places, labels = np.flatnonzero(arrays["rows"]), arrays["uvl"][:, 2]
         by_part = [np.flatnonzero(labels == label + 1) for label in range(len(self.rig.parts))]
+        usual = np.percentile(sizes, 20) if len(sizes) else 1.0
         self._pixel_m = [
-            float(np.percentile(sizes[own] if len(own) else sizes, 20)) for own in by_part
+            float(np.percentile(sizes[own], 20) if len(own) else usual) for own in by_part
         ]
         materials = np.take(self._materials, labels.astype(int) - 1)
         by_material = (np.flatnonzero(materials == own) for own in self._materials)
         self._seen = [arrays["points"][own[spread(len(own), 40_000)]] for own in by_material]
-        self._places = [places[own] for own in by_part if len(own)]
+        ends = self._starts[np.flatnonzero(np.diff(arrays["view"])) + 1]
+        by_camera = (np.split(places[own], np.searchsorted(places[own], ends)) for own in by_part)
+        self._places = [each for own in by_camera for each in own if len(each)]
         self._data = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
+
+    @property
+    def sees_parts(self) -> bool:
+        """If not, there is nothing to train: a camera on the arm has only the room to learn."""
+        return bool(self._places)
 
     @property
     def enough_steps(self) -> int:
         """Beyond this, a fit to few photos only learns their noise."""
         return 400 + len(self._data["points"]) // 500
 
-    def _patches(self, rng: np.random.Generator) -> Tensor:
-        """(patches, side, side) flat pixel numbers. Small parts get more than their share."""
-        height, width = self._photos.shape[1:3]
+    @property
+    def _floor_tints(self) -> Tensor:
+        """A room was solved for under its own tint, from whole photos, so that one stands."""
+        return torch.stack(
+            [
+                learned if own.room is None else learned.new_tensor(own.floor_tint)
+                for own, learned in zip(self.backgrounds, self.model.floor_tint, strict=True)
+            ]
+        )
+
+    def _patches(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Each patch's photo, and its (side, side) flat pixel numbers in that photo.
+
+        Small parts, and distant cameras, get more than their share.
+        """
         shares = np.sqrt([len(places) for places in self._places])
         counts = rng.multinomial(_PATCHES, shares / shares.sum())
         centres = np.concatenate(
             [rng.choice(p, n) for p, n in zip(self._places, counts, strict=True)]
         )
-        frame, y, x = np.unravel_index(centres, (len(self._photos), height, width))
+        frame = np.searchsorted(self._starts, centres, "right") - 1
+        width, height = self._sizes[frame].T[..., None]
+        y, x = np.divmod(centres - self._starts[frame], width[:, 0])
         offsets = np.arange(_PATCH) - rng.integers(1, _PATCH - 1, (2, _PATCHES, 1))
         ys, xs = (
             (y[:, None] + offsets[0]).clip(0, height - 1),
             (x[:, None] + offsets[1]).clip(0, width - 1),
         )
-        flat = (frame[:, None, None] * height + ys[:, :, None]) * width + xs[:, None]
-        return torch.from_numpy(flat).to(self.device)
+        flat = ys[:, :, None] * width[..., None] + xs[:, None]
+        return torch.from_numpy(frame).to(self.device), torch.from_numpy(flat).to(self.device)
 
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
-        data, pixels = self._data, self._patches(rng)
-        area = self._photos[0, ..., 0].size
-        rows = data["rows"][pixels].flatten()
+        data, (frames, own) = self._data, self._patches(rng)
+        pixels, in_backdrop, in_basis = own + data["starts"][frames].T[..., None, None]
+        view, rows = data["view"][frames], data["rows"][pixels].flatten()
         shown = rows.nonzero()[:, 0]
         rows = rows[shown] - 1
         uvl = data["uvl"][rows]
         texture, lit = self.model(
             data["points"][rows], uvl[:, 2].long(), data["features"][rows].float()
         )
-        photo_of = pixels.flatten()[shown] // area
-        shading = (self.model.shading - self.model.shading.mean(0))[photo_of]
+        photo_of = frames[shown // _PATCH**2]
+        shading = self.model.shading - (data["means"] @ self.model.shading)[data["view"]]
+        shading = shading[photo_of]
         gain = (shading[:, :1] + (shading[:, 1:] * data["features"][rows, :3]).sum(1, True)).exp()
+        if len(self._names) > 1:
+            gain = gain * self.model.gains.index_select(0, data["view"][photo_of])
 
         layer = lit.new_zeros(pixels.numel(), 4).index_copy(
             0, shown, functional.pad(lit * gain, (0, 1), value=1)
         )
-        layer, blur = layer.view(*pixels.shape, 4), self.model.blur
+        layer, blur = layer.view(*pixels.shape, 4), self.model.blur[view, None, None, None]
         layer = torch.lerp(layer[:, 1:-1], (layer[:, 2:] + layer[:, :-2]) / 2, blur)
         layer = torch.lerp(layer[:, :, 1:-1], (layer[:, :, 2:] + layer[:, :, :-2]) / 2, blur)
-        inner = pixels[:, 1:-1, 1:-1]
-        shade = data["floor"][inner] / 255 @ self.model.floor_tint
-        behind = data["backdrops"][data["view"][inner // area], inner % area] * (1 - shade)
+        inner, in_backdrop, in_basis = (
+            each[:, 1:-1, 1:-1] for each in (pixels, in_backdrop, in_basis)
+        )
+        shade = (data["floor"][inner] / 255).flatten(1, 2) @ self._floor_tints[view]
+        behind = data["backdrops"][in_backdrop] / 255 * (1 - shade.view(*inner.shape, 3))
         parts, cover = layer[..., :3], layer[..., 3:]
         as_light = (parts**2 / cover.clamp(min=1e-3) + (1 - cover) * behind**2 + 1e-6).sqrt()
-        fake = torch.lerp(parts + (1 - cover) * behind, as_light, self.model.optical)
-        falloff = (data["falloff"][inner // area] * data["falloff_basis"][inner % area]).sum(
+        optical = self.model.optical[view, None, None, None]
+        fake = torch.lerp(parts + (1 - cover) * behind, as_light, optical)
+        falloff = (data["falloff"][frames, None, None] * data["falloff_basis"][in_basis]).sum(
             -1, True
         )
-        fake = fake * data["exposure"][inner // area] * falloff.exp()
+        fake = fake * data["exposure"][frames, None, None] * falloff.exp()
         squares = ((fake - data["photo"][inner] / 255) ** 2).sum(-1)
         some = slice(None, None, 3)  # the two regularisers do as well on fewer pixels
         losses = {
@@ -224,12 +268,23 @@ class PairedFit(Job):
             if isinstance(layer, nn.Linear)
         ]
         textures = (255 * baked).round().astype(np.uint8)
-        tint = self.model.floor_tint.cpu().numpy().copy()
-        lens = float(self.model.blur), float(self.model.optical)
-        return Appearance(self.views[0].backdrop, self.lamp, tint, *lens, textures, light)
+        first, *others = map(self._look, range(len(self._names)))
+        named = dict(zip(self._names[1:], others, strict=True))
+        return Appearance(
+            **vars(first), lamp=self.lamp, textures=textures, light=light, others=named
+        )
+
+    def _look(self, camera: int) -> CameraLook:
+        model, own = self.model, self.backgrounds[camera]
+        tint, gain = (
+            each[camera].cpu().numpy().copy() for each in (self._floor_tints, model.gains)
+        )
+        lens = float(model.blur[camera]), float(model.optical[camera])
+        return CameraLook(own.view.backdrop, tint, *lens, gain, own.room)
 
     def preview(self) -> np.ndarray:
         """Photos over their fakes."""
         chosen = self._first_view[spread(len(self._first_view), 4)]
-        painter = Painter(self.rig, self.appearance(TEXTURE_SIZE // 2), self.views[0].camera.size)
-        return contact_sheet([self._photos[chosen], painter(self._poses[chosen])])
+        size, photos = self.backgrounds[0].view.camera.size, [self._photos[i] for i in chosen]
+        painter = Painter(self.rig, self.appearance(TEXTURE_SIZE // 2), size)
+        return contact_sheet([np.stack(photos), painter(self._poses[chosen])])

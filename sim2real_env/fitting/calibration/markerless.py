@@ -1,4 +1,4 @@
-"""The camera's pose from photos of the arm and their joint angles.
+"""A fixed camera's pose from photos of the arm and their joint angles.
 
 Moving the camera is the same as moving the whole arm the other way, so the search is for one rigid
 motion of all poses: first on silhouettes, then, without masks, on a quickly learned appearance.
@@ -14,8 +14,7 @@ from scipy.signal import fftconvolve
 
 from sim2real_env.drawing import outline
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.files import PathLike
-from sim2real_env.fitting.calibration.result import Calibration, Destination
+from sim2real_env.fitting.calibration.result import Placement
 from sim2real_env.perception.photometric import (
     DAMPING,
     MAX_STEP_PX,
@@ -23,10 +22,10 @@ from sim2real_env.perception.photometric import (
     blurred,
     normal_equations,
 )
-from sim2real_env.photos import Photos, contact_sheet, list_photos, read_photo
+from sim2real_env.photos import contact_sheet, list_photos, read_photo
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Camera, Rig, States, read_table
-from sim2real_env.rig.camera import pose_distance, resize
+from sim2real_env.rig import Camera, Rig, States
+from sim2real_env.rig.camera import resize
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.table import photo_stem
 from sim2real_env.solver import NormalEquations, gauss_newton
@@ -35,10 +34,10 @@ from sim2real_env.translate.backdrop import exposure, median_backdrop, spread
 from sim2real_env.translate.lamp import find_lamp
 from sim2real_env.translate.paired import PairedFit
 
-_MIN_PHOTOS, _MOST_PHOTOS, _SILHOUETTES = 4, 60, 20
-_PIXELS = 480 * 270
+_SILHOUETTES = 20
+PIXELS = 480 * 270
 _LEVELS = ((80 * 60, 3.0, 10), (80 * 60, 1.5, 10), (160 * 120, 1.2, 8))  # pixels, blur, steps
-_MASK_LEVELS = ((_PIXELS, 1.5, 10), (_PIXELS, 0.8, 8))
+_MASK_LEVELS = ((PIXELS, 1.5, 10), (PIXELS, 0.8, 8))
 _APPEARANCE_STEPS = (
     30,
     30,
@@ -52,35 +51,16 @@ _MIN_OVERLAP = {True: 0.8, False: 0.5}  # with masks, and with only what moves
 _MAX_ERROR = 1 / 100  # of the image's width
 
 
-def calibrate_pose(
-    rig: PathLike,
-    photos: PathLike,
-    states: PathLike,
-    out: PathLike | None = None,
-    *,
-    masks: PathLike | None = None,
-    camera: str | None = None,
-    overwrite: bool = False,
-) -> Calibration:
-    """Start from the rig's pose, which should be within about 10 cm and 10°.
-
-    The error is how far each photo alone would shift the arm from where all together put it.
-    """
-    destination = Destination(rig, out, overwrite, camera)
-    cell = destination.rig(fixed_camera=True)
-    source, size = Photos.open(photos), cell.camera.size_of_at_most(_PIXELS)
-    table = read_table(states, cell, source)
-    names, images = source.load(cell.camera, size, _MOST_PHOTOS)
-    known = table.states[table.rows_for(names)]
-    if not table.has_joints or len(np.unique(known.joints.round(2), axis=0)) < _MIN_PHOTOS:
-        raise Sim2RealError(
-            f"This needs photos of at least {_MIN_PHOTOS} different poses, with their joints."
-        )
+def fit_fixed(
+    cell: Rig, names: list[str], images: np.ndarray, known: States, masks: Path | None
+) -> Placement:
+    """The error is how far each photo alone would shift the arm from where all together put it."""
+    size = images.shape[2], images.shape[1]
     some = spread(len(names), _SILHOUETTES)
     seen = (
         _moving(images)[some]
         if masks is None
-        else _read_masks(Path(masks), [names[i] for i in some], cell.camera, size)
+        else _read_masks(masks, [names[i] for i in some], cell.camera, size)
     )
     search = _Silhouettes(cell.poses(known[some]), seen, only_moving=masks is None)
     fitted = search.fit(search.centred(cell), _LEVELS + (() if masks is None else _MASK_LEVELS))
@@ -97,10 +77,8 @@ def calibrate_pose(
         )
     shown = spread(len(names), 4)
     outlined = map(outline, images[shown], Renderer(fitted, size).labels(known[shown]))
-    metres, radians = pose_distance(cell.camera.camera_to_base, fitted.camera.camera_to_base)
-    summary = f"the camera moved by {1000 * metres:.1f} mm and {np.degrees(radians):.2f}°"
     picture = contact_sheet(np.split(np.stack(list(outlined)), 2))
-    return destination.write({"pose": fitted.camera.camera_to_base}, summary, error, picture, fault)
+    return Placement(fitted.camera, error, picture, fault)
 
 
 def _read_masks(
@@ -233,13 +211,13 @@ class _Silhouettes:
     def overlap(self, rig: Rig) -> float:
         """The median photo's intersection over union or, where other things may move too, the share
         of the drawn arm that is seen."""
-        _, seen, draw = self._level(rig, _PIXELS, 0.5)
+        _, seen, draw = self._level(rig, PIXELS, 0.5)
         drawn = draw(np.eye(4))
         whole = drawn if self._only_moving else np.maximum(seen, drawn)
         return float(np.median(np.minimum(seen, drawn).sum((1, 2)) / (whole.sum((1, 2)) + 1)))
 
     def disagreement_px(self, rig: Rig) -> float:
-        camera, seen, draw = self._level(rig, _PIXELS, 1.0)
+        camera, seen, draw = self._level(rig, PIXELS, 1.0)
         shifts = _best_shifts(seen, draw(np.eye(4)), together=False)
         return (
             float(np.median(np.linalg.norm(shifts, axis=1))) * rig.camera.size[0] / camera.size[0]

@@ -21,6 +21,18 @@ class Calibration:
     summary: str
     error_px: float | None = None
     overlay: Path | None = None
+    camera: str = ""  # its name in the rig
+    others: tuple["Calibration", ...] = ()  # of further cameras, written by the same call
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where photos put a camera."""
+
+    camera: Camera
+    error_px: float
+    picture: np.ndarray  # for the user to judge it by
+    fault: str | None  # why it is not to be trusted
 
 
 class Destination:
@@ -36,16 +48,11 @@ class Destination:
         spec.camera_keys(camera)
         self._name = camera or next(iter(spec.named_cameras))
         self.camera = spec.named_cameras[self._name]
+        self._infix = "" if self._name == next(iter(spec.named_cameras)) else f".{self._name}"
 
-    def rig(self, *, fixed_camera: bool = False) -> Rig:
+    def rig(self) -> Rig:
         """The cell, seen through this camera."""
-        rig = load_rig(self._source).through(self._name)
-        if fixed_camera and rig.camera.mount is not None:
-            raise Sim2RealError(
-                f"The camera {self._name!r} moves with the arm, so photos of the arm cannot place "
-                "it. Use `sim2real calibrate board` with the arm at home, or a hand-eye result."
-            )
-        return rig
+        return load_rig(self._source).through(self._name)
 
     def place(self, camera: Camera) -> None:
         """Write the pose of `camera`, and nothing else."""
@@ -62,10 +69,10 @@ class Destination:
         """A `pose` among the `values` is camera-to-base, with the arm at home."""
         overlay = None
         if picture is not None:
-            write_picture(overlay := self._out.with_suffix(".overlay.png"), picture)
+            write_picture(overlay := self._out.with_suffix(f"{self._infix}.overlay.png"), picture)
         if fault is not None:
             raise Sim2RealError(
-                f"The fit is too poor to keep, so no rig was written: {fault} See {overlay}."
+                f"The fit is too poor to keep, so it was not written: {fault} See {overlay}."
             )
         if "pose" in values and self.camera.mount is not None:
             base_to_link = self.camera.rigid_pose() @ np.linalg.inv(
@@ -73,4 +80,4 @@ class Destination:
             )
             values = {**values, "pose": base_to_link @ values["pose"]}
         write_camera(self._source, self._out, values, self._name)
-        return Calibration(self._out, values, summary, error_px, overlay)
+        return Calibration(self._out, values, summary, error_px, overlay, self._name)
