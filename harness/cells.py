@@ -13,7 +13,16 @@ from sim2real_env.rig.sampling import sample_hovering, sample_objects
 from sim2real_env.translate import TextureTranslator
 
 REACH = sim2real_env.shipped("assets/reach")
+GRASP = sim2real_env.shipped("assets/grasp")
 POSE = sim2real_env.shipped("assets/pose")
+
+
+def panda_cell(folder):
+    """Writes the shipped grasping cell with a Panda in it, and returns the rig file's path."""
+    robot = "robot: {model: panda, gripper: own, home_deg: [0, -12, 0, -161, 0, 150, 45]}\ncamera:"
+    path = folder / "panda.yaml"
+    path.write_text(robot + (GRASP / "rig.yaml").read_text().partition("\ncamera:")[2])
+    return path
 
 
 def random_states(rig, count, seed=0):

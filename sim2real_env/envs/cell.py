@@ -40,6 +40,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         cameras: Names = None,
         modalities: Names = None,
         physics: Any = None,
+        observation: str = "image",
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise Sim2RealError(f"render_mode is 'rgb_array' or 'human', not {render_mode!r}.")
@@ -50,10 +51,12 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.task = checks.instance(kind, self.rig)
         if tolerance is not None:
             self.tolerance = tolerance
-        self.episode = Episode(self.task, action_mode, control_hz, reward, light, physics)
+        self.episode = Episode(
+            self.task, action_mode, control_hz, reward, light, physics, observation
+        )
         self.metadata = self.metadata | {"render_fps": self.episode.control_hz}
         self.views, self._full_view = self._cameras(cameras, modalities)
-        self.observation_space = self.task.full_observation_space(**self.views.spaces)
+        self.observation_space = self.episode.observer.space(self.views.spaces)
         self.action_space = self.action_mode.space
 
     @property
@@ -74,7 +77,7 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, Info]:
-        """`options` are the task's own, `joints`, `light`, and `objects` or `demonstrator`."""
+        """`options` are the task's own, and those of docs/environments.md."""
         info = self.begin(seed, options)
         return self._observe(), info
 
@@ -90,6 +93,10 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
     def expert_action(self) -> np.ndarray:
         """What the scripted expert, who knows the true state, would do now."""
         return self.episode.expert_action()
+
+    def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any) -> Any:
+        """What `step` gives with `observation="goal"`, for one goal or for a batch."""
+        return self.episode.goal_rewards(achieved_goal, desired_goal, info)
 
     def current_state(self) -> States:
         """What the camera sees. This makes the environment a `Simulator`."""
@@ -136,7 +143,8 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
     def _observe(self) -> Observation:
         if self._window is not None:
             self.render()
-        return self.task.full_observation(self.episode.now) | self.views.one(self.episode.now.scene)
+        observer, now = self.episode.observer, self.episode.now
+        return observer(now) | (self.views.one(now.scene) if observer.kind == "image" else {})
 
 
 class TranslatedEnv(CellEnv):

@@ -15,6 +15,7 @@ from sim2real_env.envs.layouts import (
     given_opening,
     given_physics,
 )
+from sim2real_env.envs.observing import Observer, goal_rewards
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import States
 from sim2real_env.rig.light import sample_lights
@@ -60,10 +61,12 @@ class Episode:
         reward: str,
         light: Any,
         physics: Any = None,
+        observation: str = "image",
     ) -> None:
         if reward not in ("dense", "sparse"):
             raise Sim2RealError(f"reward is 'dense' or 'sparse', not {reward!r}.")
         self.task, self.rig, self._dense = task, task.rig, reward == "dense"
+        self.observer = Observer(task, observation)
         self._light = given_light(light)
         self._physics = given_physics(task.physics if physics is None else physics)
         self.mode = task.action_mode(action_mode)
@@ -105,10 +108,16 @@ class Episode:
         progress.knocked |= not self.now.contacts <= progress.allowed
         info = self._info()
         reward = float(info["is_success"])
-        if self._dense:
+        if self.observer.kind == "goal":  # so that `compute_reward` gives the very same
+            seen = self.observer(self.now)
+            reward = float(self.goal_rewards(seen["achieved_goal"], seen["desired_goal"], info))
+        elif self._dense:
             reward += checks.reward(self.task, before, self.now) - progress.knocked
         progress.terminated = info["is_success"] or progress.knocked
         return reward, progress.terminated, info
+
+    def goal_rewards(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
+        return goal_rewards(achieved, desired, info, self.task.tolerance, self._dense)
 
     def expert_action(self) -> np.ndarray:
         now = self.now

@@ -25,7 +25,7 @@ from sim2real_env.fitting.pairing import recentred
 from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.shapes import with_object_surfaces
 from sim2real_env.formats.trees import rig_to_tree
-from sim2real_env.perception.locating import unknowns_of
+from sim2real_env.perception.locating import lacks_openings, unknowns_of
 from sim2real_env.photos import Photos
 from sim2real_env.plugins import plugin
 from sim2real_env.render import Appearance
@@ -139,11 +139,11 @@ def _fit_textures(
         path, inputs if head is None else [inputs, head.old.appearance.textures], seed, logdir
     )
     effort = min((steps or STEPS) / STEPS, 2)
-    pairer = SelfPairing(run, rig, photos, states, unknowns, effort)
+    pairer = SelfPairing(run, rig, photos, states, unknowns, effort, lacks_openings(rig, table))
     if not is_fixed:
         pairing = None
     elif head is None:
-        pairing = pairer.pair() if unknowns or rig.objects else None
+        pairing = pairer.pair() if unknowns or rig.objects or lacks_openings(rig, table) else None
     else:
         pairing = head.pair(run, photos, states, unknowns, effort)
     reasons = [""] * len(names)

@@ -163,7 +163,7 @@ class HeadStart:
         states, explained = known.copy(), np.zeros(photos.shape[:3], bool)
         fits = Fits(np.zeros(len(photos)), np.zeros(states.present.shape, bool))
         for row, photo in enumerate(tqdm(photos, "locating", disable=None, leave=False)):
-            given = rig.states(known.joints[row, None])
+            given = rig.states(known.joints[row, None], openings=known.openings[row, None])
             given.object_poses[0, origins] = known.object_poses[row, self.kept]
             comparison = locator(photo, given)[0]
             states.joints[row] = comparison.state.joints[0]
@@ -181,7 +181,9 @@ class HeadStart:
     ) -> None:
         """With the known objects rubbed out of the photos, as if the new ones were alone."""
         rig = _with_objects(self.rig, [self.rig.objects[k] for k in self.new])
-        arm = Renderer(rig, photos.shape[2:0:-1]).labels(rig.states(pairing.states.joints))
+        arm = Renderer(rig, photos.shape[2:0:-1]).labels(
+            rig.states(pairing.states.joints, openings=pairing.states.openings)
+        )
         backdrop = median_backdrop(photos, explained | np.stack([grown(a > 0) for a in arm]))
         alone = photos.copy()
         for photo, mask in zip(alone, explained, strict=True):

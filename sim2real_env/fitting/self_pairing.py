@@ -32,9 +32,11 @@ from sim2real_env.perception.refine_objects import (
     refine_objects,
     scan_yaws,
 )
+from sim2real_env.perception.refine_opening import first_opening, scan_opening
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import resize
+from sim2real_env.rig.light import usual_lights
 from sim2real_env.rig.states import Unknown
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, weights_of
@@ -59,7 +61,9 @@ class SelfPairing:
         known: States,
         unknowns: list[Unknown],
         effort: float,
+        seeks_openings: bool = False,
     ) -> None:
+        self._seeks_openings = seeks_openings
         self._run, self._rig, self._photos, self._known = run, rig, photos, known
         self._unknowns, self._effort = unknowns, effort
 
@@ -111,7 +115,8 @@ class SelfPairing:
         pairing = Pairing(self._known.copy(), surfaces, np.zeros(len(surfaces), bool), fits)
         some = spread(count, 61)
         # A state that is not known is at home or absent; either way the base is where it is drawn.
-        labels = Renderer(rig, photos.shape[2:0:-1]).labels(self._known[some])
+        renderer = Renderer(rig, photos.shape[2:0:-1])
+        labels = renderer.labels(self._known[some])
         if "joints" in self._unknowns:
             labels *= rig.part_bodies[labels.astype(int) - 1] < 2
         backdrop = median_backdrop(photos[some], np.stack([grown(each > 0) for each in labels]))
@@ -122,7 +127,11 @@ class SelfPairing:
         if "objects" in initialisers:
             layouts, pairing.agreement = first_layouts(initialisers["objects"], photos)
             layouts = snap_to_edges(rig, photos, backdrop, layouts)
-            pairing.states = rig.states(pairing.states.joints, layouts)
+            pairing.states = rig.states(pairing.states.joints, layouts, pairing.states.openings)
+        for row, photo in enumerate(photos if self._seeks_openings else ()):
+            pairing.states.openings[row] = first_opening(
+                renderer, photo, backdrop, pairing.states[row]
+            )
         pairing.initialisers = {unknown: weights_of(each) for unknown, each in initialisers.items()}
         return pairing
 
@@ -154,7 +163,7 @@ class SelfPairing:
             guesses = {unknown: _guess(each, photo) for unknown, each in tuned.items()}
             comparison = objective.compare(objective.target(photo), pairing.states[row])
             comparison = self._improved(objective, comparison, guesses, plan.scan)
-            states.append(rig.states(comparison.state.joints, comparison.state.object_poses))
+            states.append(replace(comparison.state, lights=usual_lights(1)))
             fits.append(fit_of(objective, comparison))
         pairing.states, pairing.fits = (
             States.concatenate(states),
@@ -194,6 +203,8 @@ class SelfPairing:
             best = refine_joints(
                 objective, scan_joints(objective, best) if scan else best, (0.8,) * 3
             )
+        if self._seeks_openings and scan:
+            best = scan_opening(objective, best)
         if "objects" in guesses:
             guess = objective.compare(
                 best.target, replace(best.state, object_poses=guesses["objects"].object_poses)

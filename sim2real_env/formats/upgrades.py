@@ -56,4 +56,6 @@ def translator_from_2(old: Tree) -> Tree:
 
 
 def policy_from_2(old: Tree) -> Tree:
-    return old | {"rig": _rig_from_2(old["rig"])}
+    # A user's task of such a name is not the shipped one, whose expert must not move their arm.
+    task = f"own-{old['task']}" if old["task"] in ("pick-place", "push") else old["task"]
+    return old | {"task": task, "rig": _rig_from_2(old["rig"])}

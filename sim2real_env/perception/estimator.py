@@ -14,9 +14,11 @@ from sim2real_env.perception.photometric import Comparison
 from sim2real_env.perception.verification import CONFIDENT, Verified, Verifier
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States
+from sim2real_env.rig.grasps import held_objects
 from sim2real_env.rig.states import Unknown
 
 _WORTH_DRAWING = 0.02  # a confidence of the network's below which an object is taken to be absent
+_ELSEWHERE_M = 0.006
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +60,17 @@ class Estimator(nn.Module, ABC):
         joints: np.ndarray | None = None,
         earlier: Estimate | None = None,
         wanted: Container[int] | None = None,
+        opening: float = 1.0,
+        expected: np.ndarray | None = None,
     ) -> Estimate:
         """The network's guess at one prepared image, improved and checked by render-and-compare.
 
         With the arm's own (J,) `joints`, what it hides of the objects does not count against them.
         In a stream, an `earlier` estimate and a list of the `wanted` objects spare the slow search
         for those that fail the check. Every object is still checked in every frame.
+
+        `opening` is the gripper's. An object is first tried at its (K, 4, 4) `expected` pose, if
+        the hand holds it there or the network does not clearly see it elsewhere.
         """
         guess, verifier = self.guess(image), self.verifier
         if verifier is None:
@@ -71,14 +78,22 @@ class Estimator(nn.Module, ABC):
         if verifier.landmarks.moved(image):
             return replace(guess, confidence=np.zeros_like(guess.confidence))
         if self.unknown == "joints":
-            found = verifier.joints(image, guess.state)
+            found = verifier.joints(image, replace(guess.state, openings=np.array([opening])))
             return replace(guess, state=found.state, confidence=found.confidence, check=found)
         start = guess.state.copy()
         start.joints[0] = np.nan if joints is None else joints
         start.object_poses[0, guess.confidence < _WORTH_DRAWING] = np.nan
+        start.openings[0], held = opening, []
+        if expected is not None:
+            apart_m = np.linalg.norm(start.positions[0] - expected[:, :3, 3], axis=1)
+            elsewhere = (guess.confidence >= CONFIDENT) & (apart_m > _ELSEWHERE_M)
+            held = held_objects(self.rig, replace(start, object_poses=expected[None]))
+            elsewhere[held] = False
+            taken = np.isfinite(expected[:, 0, 3]) & ~elsewhere
+            start.object_poses[0, taken] = expected[taken]
         sighted = [
             guess.sighted[k]
-            if guess.sighted and (wanted is None or k in wanted)
+            if guess.sighted and (wanted is None or k in wanted) and k not in held
             else np.empty((0, 2))
             for k in range(len(guess.confidence))
         ]

@@ -12,7 +12,13 @@ from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size, resize
 from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.resting import resting_poses, toppled
-from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects
+from sim2real_env.rig.sampling import (
+    sample_beside,
+    sample_hovering,
+    sample_joints,
+    sample_objects,
+    with_random_grip,
+)
 from sim2real_env.rig.states import Unknown, transform
 
 _CHUNK = 16
@@ -57,7 +63,7 @@ class FramePool:
     def _make(self, chunk: int) -> None:
         rng = np.random.default_rng([self._seed, chunk])
         rows = np.arange(_CHUNK) + chunk % self._slots * _CHUNK
-        states = self._sample(rng)
+        states = with_random_grip(self._rig, self._sample(rng), rng)
         states = self._disturbed(states, rng) if self._source.is_varied else states
         self.states.joints[rows], self.states.object_poses[rows] = (
             states.joints,
@@ -84,9 +90,13 @@ class FramePool:
         if self._unknown == "joints":
             objects[rng.random(_CHUNK) < 0.3] = np.nan
             return rig.states(sample_joints(rig, _CHUNK, rng), objects)
-        targets = objects[np.arange(_CHUNK), rng.integers(len(rig.objects), size=_CHUNK)]
+        chosen = rng.integers(len(rig.objects), size=_CHUNK)
+        targets = objects[np.arange(_CHUNK), chosen]
         joints = sample_hovering(rig, rig.hover_points(targets), rng)
         joints[rng.random(_CHUNK) < 0.4] = rig.home
+        if rig.gripper is not None:  # it comes down among the objects, and hides them
+            radii_m = np.array([part.footprint_m for part in rig.objects])[chosen]
+            joints[1::2] = sample_beside(rig, targets[1::2, :2], radii_m[1::2], rng)
         if not rig.parked:
             joints[::4] = sample_joints(rig, _CHUNK // 4, rng)
         objects[..., :2] += rng.normal(0, 0.004, objects[..., :2].shape)  # people overstep the area

@@ -14,6 +14,7 @@ from sim2real_env.perception.lighting import with_lamp
 from sim2real_env.perception.photometric import Comparison
 from sim2real_env.perception.refine_joints import refine_joints, scan_joints
 from sim2real_env.perception.refine_objects import refine_objects
+from sim2real_env.perception.refine_opening import scan_opening
 from sim2real_env.perception.verification import CONFIDENT, Verifier
 from sim2real_env.rig import Rig, States, StateTable, write_table
 from sim2real_env.rig.camera import resize
@@ -42,6 +43,10 @@ def unknowns_of(rig: Rig, table: StateTable | None) -> list[Unknown]:
     return [unknown for unknown, is_open in wanted.items() if is_open]
 
 
+def lacks_openings(rig: Rig, table: StateTable | None) -> bool:
+    return rig.gripper is not None and not (table and table.has_openings)
+
+
 def confidence_columns(rig: Rig, unknown: Unknown, confidence: np.ndarray) -> dict[str, np.ndarray]:
     if unknown == "joints":
         return {"confidence": confidence}
@@ -51,7 +56,14 @@ def confidence_columns(rig: Rig, unknown: Unknown, confidence: np.ndarray) -> di
 class Locator:
     """An estimator for each unknown, with more time for each photo than a policy has."""
 
-    def __init__(self, rig: Rig, translator: TextureTranslator, unknowns: list[Unknown]) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        translator: TextureTranslator,
+        unknowns: list[Unknown],
+        seeks_opening: bool = False,
+    ) -> None:
+        self._seeks_opening = seeks_opening
         self.verifier = Verifier(rig, translator.appearance)
         self._estimators = {each: initialiser_of(translator, rig, each) for each in unknowns}
 
@@ -62,7 +74,10 @@ class Locator:
         objective, state, confidences = self.verifier.objective, known.copy(), {}
         target = objective.target(photo)
         for unknown, estimator in self._estimators.items():
-            estimate = estimator.estimate(resize(photo, estimator.camera.size), state.joints[0])
+            if self._seeks_opening and unknown == "objects":
+                state = scan_opening(objective, objective.compare(target, state)).state
+            image = resize(photo, estimator.camera.size)
+            estimate = estimator.estimate(image, state.joints[0], opening=state.openings[0])
             confidences[unknown] = estimate.confidence
             if unknown == "joints":
                 start = objective.compare(target, replace(state, joints=estimate.state.joints))
@@ -71,6 +86,8 @@ class Locator:
                 state.object_poses[:] = estimate.state.object_poses
                 state.object_poses[0, estimate.confidence < CONFIDENT] = np.nan
         comparison = with_lamp(objective, objective.compare(target, state))
+        if self._seeks_opening:
+            comparison = scan_opening(objective, comparison)
         if "objects" in confidences:
             comparison = refine_objects(objective, comparison, (0.6,))
         return comparison, confidences
@@ -84,7 +101,10 @@ def locate_photos(
     table: StateTable | None,
 ) -> Located:
     """`photos` are named, and prepared at the translator's size."""
-    locator, rows = Locator(rig, translator, unknowns_of(rig, table)), []
+    locator, rows = (
+        Locator(rig, translator, unknowns_of(rig, table), lacks_openings(rig, table)),
+        [],
+    )
     for name, photo in tqdm(photos, "locating", count, disable=None):
         known = rig.states() if table is None else table.states[table.rows_for([name])]
         comparison, confidences = locator(photo, known)
@@ -117,5 +137,13 @@ def locate(
         for unknown, confidence in located.confidences.items():
             extra |= confidence_columns(rig, unknown, confidence)
         extra |= dict(zip(LIGHT_COLUMNS, located.states.lights.T, strict=True))
-        write_table(path, rig, located.photos, joints, located.states.object_poses, extra)
+        write_table(
+            path,
+            rig,
+            located.photos,
+            joints,
+            located.states.object_poses,
+            extra,
+            located.states.openings,
+        )
     return located

@@ -14,6 +14,7 @@ from sim2real_env.perception.photometric import (
 )
 from sim2real_env.rig import States
 from sim2real_env.rig.arm import cross
+from sim2real_env.rig.light import usual_lights
 from sim2real_env.rig.states import transform
 from sim2real_env.solver import NormalEquations, gauss_newton
 
@@ -85,7 +86,9 @@ def scan_joints(objective: PhotometricObjective, best: Comparison) -> Comparison
     bounds = np.clip(rig.joint_range.T + np.array([[-0.2], [0.2]]), *rig.arm.limits.T)
     for mode in motion_modes(objective, best.state.joints[0])[:3]:
         joints = np.clip(best.state.joints + _SCAN[:, None] * mode, *bounds)
-        trials = rig.states(joints, best.state.object_poses.repeat(len(joints), 0))
+        trials = replace(
+            best.state[[0] * len(joints)], joints=joints, lights=usual_lights(len(joints))
+        )
         likeliest = pixel_costs(best.photo, objective.sketch(trials)).sum((1, 2)).argmin()
         best = min(best, objective.compare(best.target, trials[likeliest]), key=lambda c: c.cost)
     return best

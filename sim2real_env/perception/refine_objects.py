@@ -148,7 +148,10 @@ def scan_yaws(objective: PhotometricObjective, comparison: Comparison) -> States
 
     def tried(yaws: np.ndarray, fine: bool) -> tuple[np.ndarray, np.ndarray]:
         poses = moved(rig, state.object_poses[0], yaws[..., None] * np.eye(POSE)[2])
-        images = objective.sketch(rig.states(state.joints.repeat(len(yaws), 0), poses), fine)
+        images = objective.sketch(
+            rig.states(state.joints.repeat(len(yaws), 0), poses, state.openings.repeat(len(yaws))),
+            fine,
+        )
         costs = pixel_costs(comparison.photo, images)
         return poses, np.stack([costs[:, mask].sum(1) for mask in masks], axis=1)
 

@@ -47,12 +47,12 @@ class Tracker:
         self._verifier = Verifier(rig, translator.appearance)
 
     def step(
-        self, photo: np.ndarray, joints: np.ndarray
+        self, photo: np.ndarray, joints: np.ndarray, opening: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """This frame's (K, 4) x, y, yaw and scale, and (K,) track numbers and confidences."""
         rig, objective = self._rig, self._verifier.objective
         expected = self._tracks.predict()
-        start = self._start(photo, joints, expected[:, :3])
+        start = self._start(photo, joints, opening, expected[:, :3])
         comparison = refine_objects(objective, start, (0.8,))
         found = self._verifier.judge_objects(comparison)
         confidence = found.confidence * (not self._verifier.landmarks.moved(photo))
@@ -77,7 +77,9 @@ class Tracker:
         """End every track, as the objects have been put elsewhere."""
         self._tracks.live.clear()
 
-    def _start(self, photo: np.ndarray, joints: np.ndarray, expected: np.ndarray) -> Comparison:
+    def _start(
+        self, photo: np.ndarray, joints: np.ndarray, opening: float, expected: np.ndarray
+    ) -> Comparison:
         """For each object, its track's prediction or a new guess, whichever fits better."""
         objective = self._verifier.objective
         estimate = self._initialiser.guess(resize(photo, self._initialiser.camera.size))
@@ -85,7 +87,9 @@ class Tracker:
         target, tracked = objective.target(photo), np.isfinite(expected[:, 0])
 
         def compared(planar: np.ndarray) -> Comparison:
-            return objective.compare(target, self._rig.states(joints[None], planar[None]))
+            return objective.compare(
+                target, self._rig.states(joints[None], planar[None], np.array([opening]))
+            )
 
         best = None
         for k in np.flatnonzero(estimate.confidence > CONFIDENT):
@@ -131,14 +135,18 @@ def track(
         for name, photo in tqdm(
             source.prepared(rig.camera, fitted.size), "tracking", source.count, disable=None
         ):
-            joints = rig.home if table is None else table.states.joints[table.rows_for([name])[0]]
             if source.follows_a_cut(name):
                 tracker.forget()
-            objects, numbers, confidence = tracker.step(photo, joints)
+            known = rig.states() if table is None else table.states[table.rows_for([name])]
+            joints = known.joints[0]
+            objects, numbers, confidence = tracker.step(photo, joints, known.openings[0])
             rows.append((name, objects, numbers, confidence, joints))
             if film:
                 picture = outline(
-                    photo, renderer.labels(rig.states(joints[None], objects[None, :, :3]))[0]
+                    photo,
+                    renderer.labels(rig.states(joints[None], objects[None, :, :3], known.openings))[
+                        0
+                    ],
                 )
                 for part, pose, number in zip(rig.objects, objects, numbers, strict=True):
                     if np.isfinite(number):

@@ -1,5 +1,6 @@
 """Policies: an estimated state from an image, an action from that state, and their files."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -18,10 +19,11 @@ from sim2real_env.photos import Photos
 from sim2real_env.policies.policy_file import read_policy, write_policy
 from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
+from sim2real_env.rig.grasps import held_objects, moved_by_hand
 from sim2real_env.rig.table import known_states
 from sim2real_env.stored import Tree
 from sim2real_env.tasks import checks, task_class
-from sim2real_env.tasks.task import Task
+from sim2real_env.tasks.task import FINGER_KEYS, Task
 
 
 class Policy:
@@ -43,19 +45,35 @@ class Policy:
                 f"registered needs the {self.task_class.unknown}. Train it again."
             )
 
-    def estimate(self, photo: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
+    def estimate(
+        self,
+        photo: np.ndarray,
+        joints: np.ndarray | None = None,
+        opening: float = 1.0,
+        expected: np.ndarray | None = None,
+    ) -> Estimate:
         """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size."""
         if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3:
             raise Sim2RealError(f"A photo is (H, W, 3) uint8 RGB, not {photo.shape} {photo.dtype}.")
         prepared = self.rig.camera.prepare(photo, self.estimator.camera.size)
-        return self.estimator.estimate(np.ascontiguousarray(prepared), joints)
+        return self.estimator.estimate(
+            np.ascontiguousarray(prepared), joints, opening=opening, expected=expected
+        )
 
-    def observe(self, image: np.ndarray, joints: np.ndarray | None = None) -> Estimate:
+    def observe(
+        self,
+        image: np.ndarray,
+        joints: np.ndarray | None = None,
+        opening: float = 1.0,
+        expected: np.ndarray | None = None,
+    ) -> Estimate:
         """The state in an environment's image, which may be padded or have its channels first."""
         if image.shape[-1] != 3:
             image = image.transpose(1, 2, 0)
         size = (image.shape[1], image.shape[0])
-        return self.estimate(image[view_in(size, self.rig.camera.size_within(size))], joints)
+        return self.estimate(
+            image[view_in(size, self.rig.camera.size_within(size))], joints, opening, expected
+        )
 
     def predict(
         self,
@@ -67,7 +85,8 @@ class Policy:
         """Actions for one observation or a batch, as in stable-baselines3.
 
         Pass the returned state back in: it holds the last good estimate, which stands while the
-        view is blocked. With no good estimate yet, the action is to hold still.
+        view is blocked. It moves with the hand, if the task lets that touch objects. With no good
+        estimate yet, the action is to hold still.
         """
         single = np.ndim(observation["image"]) == 3
         batch = {
@@ -75,16 +94,15 @@ class Policy:
             for key, value in observation.items()
         }
         self._check(batch)
-        estimates = list(map(self.observe, batch["image"], batch["joints"]))
-        found = np.stack([self.sought(each) for each in estimates])
-        doubtful = np.stack([each.confidence < CONFIDENT for each in estimates])
-        memory = np.full_like(found, np.nan) if state is None else state[0].copy()
+        count, arm = len(batch["joints"]), len(self.rig.arm)
+        shape = (arm,) if self.unknown == "joints" else (len(self.rig.objects), 4, 4)
+        blank = np.full((count, *shape), np.nan), np.full((count, arm + 1), np.nan)
+        believed, hands = (each.copy() for each in state or blank)
         if episode_start is not None:
-            memory[np.asarray(episode_start, bool).reshape(-1)] = np.nan
-        memory[~doubtful] = found[~doubtful]
-        rows = ({key: values[i] for key, values in batch.items()} for i in range(len(memory)))
-        actions = np.stack([self._act(*pair) for pair in zip(rows, memory, strict=True)])
-        return actions[0] if single else actions, (memory,)
+            believed[np.asarray(episode_start, bool).reshape(-1)] = np.nan
+        rows = ({key: values[i] for key, values in batch.items()} for i in range(count))
+        actions = np.stack(list(map(self._act, rows, believed, hands)))
+        return actions[0] if single else actions, (believed, hands)
 
     def sought(self, estimate: Estimate) -> np.ndarray:
         """The (J,) joints, or the (K, 4, 4) poses of the objects."""
@@ -112,11 +130,25 @@ class Policy:
                     "The environment has another task or rig."
                 )
 
-    def _act(self, observation: Observation, believed: np.ndarray) -> np.ndarray:
-        task, mode = self._controller
+    def _act(self, observation: Observation, believed: np.ndarray, hand: np.ndarray) -> np.ndarray:
+        """What is `believed`, and the last joints and opening in `hand`, are brought up to date."""
+        (task, mode), rig = self._controller, self.rig
         goal = {key: observation[key] for key in task.goal_space()}
-        scene = self.rig.states(**{self.unknown: believed[None]})
-        now = task.estimated_moment(observation["joints"].astype(float), scene, goal)
+        joints = observation["joints"].astype(float)
+        opening, gripping = (
+            (observation[key][0] for key in FINGER_KEYS) if task.has_fingers else (1, 0)
+        )
+        arm, expected = rig.states(joints[None], openings=np.array([opening])), None
+        if self.unknown == "objects" and checks.allowed_contacts(task, goal):
+            before = rig.states(hand[None, :-1], believed[None], hand[-1:])
+            expected = believed[:] = moved_by_hand(rig, before, arm)
+        estimate = self.observe(observation["image"], joints, opening, expected)
+        seen = np.array(estimate.confidence >= CONFIDENT)
+        if expected is not None:  # the hand knows better than the camera where it holds a thing
+            seen[held_objects(rig, replace(arm, object_poses=expected[None]))] = False
+        believed[seen], hand[:] = self.sought(estimate)[seen], [*joints, opening]
+        scene = rig.states(**{self.unknown: believed[None]}, openings=arm.openings)
+        now = task.estimated_moment(joints, scene, goal, bool(gripping))
         return mode.action_towards(checks.expert(task, now), now.joints, now.tool_pose)
 
 
@@ -153,12 +185,11 @@ def predict(
     source = Photos.open(photos, policy.rig)
     rig, images = policy.rig, source.prepared(policy.rig.camera, policy.estimator.camera.size)
     log = known_states(states, rig, photos, source) if policy.unknown == "objects" else None
-    estimates = {
-        name: policy.estimate(
-            image, log.states.joints[log.rows_for([name])[0]] if log and log.has_joints else None
-        )
-        for name, image in tqdm(images, "predicting", source.count, disable=None)
-    }
+    estimates = {}
+    for name, image in tqdm(images, "predicting", source.count, disable=None):
+        arm = log.states[log.rows_for([name])] if log and log.has_joints else None
+        known = () if arm is None else (arm.joints[0], arm.openings[0])
+        estimates[name] = policy.estimate(image, *known)
     if path is not None:
         found = {policy.unknown: np.stack([policy.sought(each) for each in estimates.values()])}
         confidence = np.stack([each.confidence for each in estimates.values()])

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from sim2real_env.perception.arm_outline import ArmOffset, arm_offset
 from sim2real_env.perception.foreground import MIN_CLEAR, foreground, share_clear
-from sim2real_env.perception.locating import Locator, unknowns_of
+from sim2real_env.perception.locating import Locator, lacks_openings, unknowns_of
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.policies import Policy
 from sim2real_env.policies.scoring import errors_against
@@ -116,14 +116,10 @@ def gather(
     policy: Policy | None,
 ) -> Evidence:
     """What the table gives of the objects is kept aside, as the truth to score against."""
-    known = rig.states(
-        np.tile(rig.home, (len(names), 1))
-        if table is None
-        else table.states.joints[table.rows_for(names)]
-    )
-    locator = Locator(
-        rig, translator, unknowns_of(rig, table and replace(table, has_objects=False))
-    )
+    given = rig.states()[[0] * len(names)] if table is None else table.states[table.rows_for(names)]
+    known = rig.states(given.joints, openings=given.openings)
+    unknowns = unknowns_of(rig, table and replace(table, has_objects=False))
+    locator = Locator(rig, translator, unknowns, lacks_openings(rig, table))
     verifier, renderer, rows = locator.verifier, Renderer(rig, translator.size), []
     for row, photo in enumerate(tqdm(photos, "judging", disable=None)):
         comparison, confidences = locator(photo, known[row])
@@ -160,7 +156,10 @@ def gather(
     if policy is None:
         return evidence
     used = np.flatnonzero(evidence.new if evidence.new.any() else ~evidence.repeated).tolist()
-    estimates = {names[row]: policy.estimate(photos[row], states.joints[row]) for row in used}
+    estimates = {
+        names[row]: policy.estimate(photos[row], states.joints[row], states.openings[row])
+        for row in used
+    }
     true = table is not None and (
         table.has_objects if policy.unknown == "objects" else table.has_joints
     )

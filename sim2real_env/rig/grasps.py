@@ -96,6 +96,10 @@ def holds(rig: Rig, state: States, k: int) -> bool:
     return hand_of(rig).holds(tool_pose, state.openings[0], state.object_poses[0, k], k)
 
 
+def held_objects(rig: Rig, state: States) -> list[int]:
+    return [k for k in np.flatnonzero(state.present[0]).tolist() if holds(rig, state, k)]
+
+
 def moved_by_hand(rig: Rig, before: States, now: States) -> np.ndarray:
     """The (K, 4, 4) poses of the objects of `before`, once the arm and fingers are as in `now`.
 

@@ -52,10 +52,10 @@ class Gripper:
 
     def gap_m(self, openings: np.ndarray | float) -> np.ndarray:
         """The distance between the pads."""
-        return np.interp(openings, OPENINGS, self._gaps_m)
+        return np.asarray(np.interp(openings, OPENINGS, self._gaps_m))
 
-    def opening_at(self, gaps_m: np.ndarray | float) -> np.ndarray:
-        return np.interp(gaps_m, self._gaps_m, OPENINGS)
+    def opening_at(self, gap_m: float) -> float:
+        return float(np.interp(gap_m, self._gaps_m, OPENINGS))
 
     def middle_m(self, opening: float) -> float:
         """The y halfway between the pads, which is 0 unless one jaw is fixed."""

@@ -9,7 +9,8 @@ from sim2real_env.stored import Tree, cached
 _HOLLOW_M = 0.004  # a part with no deeper dent is its own hull
 _SETTINGS = {
     "maxConvexHulls": 32,
-    "resolution": 200_000,
+    "resolution": 50_000,
+    "maxRecursionDepth": 7,
     "minimumVolumePercentErrorAllowed": 2.0,
     "maxNumVerticesPerCH": 48,
     "asyncACD": False,

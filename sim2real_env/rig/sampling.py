@@ -1,12 +1,15 @@
 """Random states of a rig."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig.rig import Rig
-from sim2real_env.rig.states import transform
+from sim2real_env.rig.states import States, transform
 
 _TRIES = 200
+_WRIST_RAD = 1.7
 
 
 def sample_within(box: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
@@ -73,3 +76,24 @@ def sample_hovering(rig: Rig, points: np.ndarray, rng: np.random.Generator) -> n
     goals[:, 2] = np.maximum(goals[:, 2], rig.hover_m - 0.01)
     start = rig.home + rng.normal(0, 0.1, (len(points), len(rig.arm))) * ~rig.arm.prismatic
     return rig.arm.inverse_kinematics(goals, start, iterations=12)
+
+
+def with_random_grip(rig: Rig, states: States, rng: np.random.Generator) -> States:
+    """A gripper turned about the last joint, and open, closed or in between."""
+    if rig.gripper is None:
+        return states
+    joints = states.joints.copy()
+    joints[:, -1] += rng.uniform(-_WRIST_RAD, _WRIST_RAD, len(joints)) * ~rig.arm.prismatic[-1]
+    openings = rng.uniform(-0.25, 1.25, len(joints)).clip(0, 1)
+    return replace(states, joints=joints.clip(*rig.arm.working_limits.T), openings=openings)
+
+
+def sample_beside(
+    rig: Rig, places: np.ndarray, radii_m: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """(N, J) poses with the tool down at objects of (N, 2) places: around one, or next to it."""
+    bearings = rng.uniform(-np.pi, np.pi, len(places))
+    aside_m = (radii_m + rng.uniform(0, 0.04, len(places))) * (rng.random(len(places)) < 0.6)
+    xy = places + aside_m[:, None] * np.column_stack([np.cos(bearings), np.sin(bearings)])
+    heights = 0.02 + (rig.hover_m - 0.02) * rng.random(len(places)) ** 3
+    return rig.arm.inverse_kinematics(np.column_stack([xy, heights]), rig.home, iterations=12)

@@ -17,7 +17,13 @@ from sim2real_env.photos import write_picture
 from sim2real_env.rig import Camera, Rig, States, load_rig, write_table
 from sim2real_env.rig.camera import NEAR_M, Size, pad
 from sim2real_env.rig.camera_poses import with_wrist_turned
-from sim2real_env.rig.sampling import sample_hovering, sample_joints, sample_objects, sample_within
+from sim2real_env.rig.sampling import (
+    sample_hovering,
+    sample_joints,
+    sample_objects,
+    sample_within,
+    with_random_grip,
+)
 from sim2real_env.standin import paint
 from sim2real_env.standin.meshes import baked, finely_divided
 
@@ -284,7 +290,7 @@ def photograph(
     table = check_output(folder.with_name(f"{folder.name}.csv"), overwrite)
     for own, name in itertools.product(folders.values(), names):
         check_output(own / name, overwrite)
-    states = _random_states(rig, count, rng)
+    states = with_random_grip(rig, _random_states(rig, count, rng), rng)
     room = StandInCamera(rig, world=world, seed=seed, camera=first)
     for each, own in folders.items():
         shoot = room if each == first else room.through(each)

@@ -28,6 +28,7 @@ _ATTRIBUTES = {
     ),
     "control_hz": ("1 to 100", lambda v: isinstance(v, Real) and 1 <= float(v) <= 100),
     "episode_steps": ("a whole number from 1 up", lambda v: isinstance(v, Integral) and int(v) > 0),
+    "desired_keys": ("a tuple of names", _are_names),
     "grips": ("True or False", lambda v: isinstance(v, bool)),
     "physics": ("'nominal' or 'varied'", lambda v: v in ("nominal", "varied")),
     "cell": ("a pathlib.Path", lambda v: isinstance(v, Path)),
@@ -137,6 +138,13 @@ def outcome(task: Task, now: Moment) -> tuple[float, bool]:
     """The distance, and whether the task is done."""
     distance = _number(task, "distance", task.distance(now))
     return distance, bool(_number(task, "success", task.success(now), "True or False"))
+
+
+def achieved_and_desired(task: Task, now: Moment) -> tuple[np.ndarray, np.ndarray]:
+    pair = task.achieved_and_desired(now)
+    if len(_shape(pair) or ()) != 2 or len(pair) != 2:
+        _refuse(task, "achieved_and_desired", "two vectors of one length", pair)
+    return pair
 
 
 def reward(task: Task, before: Moment, now: Moment) -> float:

@@ -34,6 +34,7 @@ class Placing(TargetTask):
     action_modes = tuple(dict.fromkeys((_FIRST_MODE, *MODES)))
     episode_steps = PLACING_STEPS
     cell = shipped("assets/grasp")
+    desired_keys = ("place",)
     grips = True
     physics = "varied"
 
@@ -146,7 +147,7 @@ class Placing(TargetTask):
     def _given_place(self, given: Any) -> np.ndarray:
         (low, high), place = self.rig.object_area, np.empty(0)
         with suppress(TypeError, ValueError):
-            place = np.array(given, float)
+            place = np.array(given.split(",") if isinstance(given, str) else given, float)
         if place.shape != (2,) or not (np.abs(place - place.clip(low, high)) < 1e-6).all():
             raise Sim2RealError(
                 f"The option place is x and y in metres, in the object area: {low[0]:g} to "

@@ -17,6 +17,7 @@ from sim2real_env.tasks.task import Moment, Task
 class Pose(Task):
     unknown = "joints"
     action_modes = ("joint_displacement", "joint_position")  # a tool's pose leaves the elbow free
+    desired_keys = ("demonstrator",)
     cell = shipped("assets/pose")
     tolerance = math.radians(15)
     step_size = JOINT_STEP_RAD

@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sim2real_env.control.modes import ToolTarget, yaw_of
+from sim2real_env.control.modes import Fingers, ToolTarget, yaw_of
 from sim2real_env.rig import States
 from sim2real_env.rig.grasps import placed
 from sim2real_env.rig.hulls import hull_of
-from sim2real_env.rig.states import wrap
 from sim2real_env.tasks.placing import CLEARANCE_M, TIP_CLEARANCE_M, Placing
 from sim2real_env.tasks.task import Moment
 
@@ -18,6 +17,7 @@ _RUN_UP_M = 0.012
 _NEAR_M, _NEAR_RAD = 0.008, 0.25  # near enough to go down
 _ASIDE_M = 0.02  # farther from the line of the push than this, the hand goes round again
 _FARTHEST_M = 0.2
+_MOST_TURN_RAD = 0.7 * np.pi  # from the yaw at home
 
 
 class Push(Placing):
@@ -48,22 +48,23 @@ class Push(Placing):
         nose_m = self.half_sides_m(0, hull[:, 2].max() - TIP_CLEARANCE_M)[0]
         back_m = nose_m - ((hull[:, :2] - centre) @ ahead).min()
         # The hand is thinnest along its x axis, and either side of it will do.
-        bearings = (
-            yaw + wrap(2 * (math.atan2(ahead[1], ahead[0]) - yaw)) / 2 + np.pi * np.arange(-1, 2)
-        )
-        allowed = np.abs(bearings - yaw + wrap(yaw - self.home_yaw)) < 0.7 * np.pi
-        wanted = min(bearings[allowed], key=lambda each: abs(each - yaw))
+        turns = (math.atan2(ahead[1], ahead[0]) - yaw) % np.pi + np.pi * np.arange(-2, 2)
+        turns = turns[
+            np.abs(turns + math.remainder(yaw - self.home_yaw, math.tau)) < _MOST_TURN_RAD
+        ]
+        wanted = yaw + min(turns, key=abs)
         along_m, aside_m = np.array([ahead, [-ahead[1], ahead[0]]]) @ (tool[:2] - centre)
+        is_open = self.has_fingers and now.opening > 0.1
         is_behind = -back_m - 3 * _RUN_UP_M < along_m < -nose_m and abs(aside_m) < _ASIDE_M
-        if is_behind and tool[2] < z + _NEAR_M and now.opening < 0.1:
+        if is_behind and tool[2] < z + _NEAR_M and not is_open:
             stride_m = min(_STRIDE_M, far_m) * (1 - abs(aside_m) / (_ASIDE_M / 2))
             xy = centre + ahead * (max(along_m, -back_m) + stride_m)
             return self.heading(now, xy, z, wanted, 0, "close")
         xy = centre - ahead * (back_m + _RUN_UP_M)
         off = max(math.dist(xy, tool[:2]) / _NEAR_M, abs(wanted - yaw) / _NEAR_RAD)
-        share = 1 if now.opening > 0.1 else min(max(off - 1, 0) / 1.5, 1)
+        share = 1 if is_open else min(max(off - 1, 0) / 1.5, 1)
         # Fingers that close among the objects would grasp one.
-        fingers = "close" if tool[2] > self.over_m - CLEARANCE_M else None
+        fingers: Fingers = "close" if tool[2] > self.over_m - CLEARANCE_M else None
         return self.heading(now, xy, z + (self.over_m - z) * share, wanted, self.over_m, fingers)
 
     @cached_property

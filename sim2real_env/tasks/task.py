@@ -74,6 +74,7 @@ class Task(ABC):
     cell: ClassVar[Path] = shipped("assets/reach")  # has the default rig and translator
     grips: ClassVar[bool] = False  # whether actions drive the rig's gripper, if it has one
     physics: ClassVar[str] = "nominal"  # with "varied", each episode draws its own
+    desired_keys: ClassVar[tuple[str, ...]] = ()  # of the observation, that `desired` stands for
     tolerance = 0.02  # of `distance`, for success
     step_size = TOOL_STEP_M  # how far `distance` falls in a full step
 
@@ -107,7 +108,9 @@ class Task(ABC):
         arm = self.rig.arm
         offsets = np.linalg.norm([*arm.origins[:, :3, 3], arm.tool_to_last[:3, 3]], axis=1)
         reach = float(offsets.sum() + np.abs(arm.limits[arm.prismatic]).sum())
-        boxes = {"tool_position": spaces.Box(-reach, reach, (3,), np.float32)}
+        boxes: dict[str, spaces.Box] = {
+            "tool_position": spaces.Box(-reach, reach, (3,), np.float32)
+        }
         if self.has_fingers:
             boxes["tool_yaw"] = spaces.Box(-1, 1, (2,), np.float32)
         return boxes

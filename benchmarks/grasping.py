@@ -1,0 +1,111 @@
+"""Pick-and-place and push: the experts, and the shipped policy on the path-traced camera.
+
+python -m benchmarks.grasping [experts] [pick-place] [push] [held] [--episodes N]
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+
+import sim2real_env
+from harness.cells import GRASP, panda_cell
+from sim2real_env.photos import contact_sheet, write_picture
+from sim2real_env.rig import States
+
+FIRST_SEED = 1000
+TITLES = {"pick-place": "PickPlace", "push": "Push"}
+
+
+def report(name: str, env: gymnasium.Env, act: Callable, episodes: int) -> None:
+    """`act` takes an observation and a memory, and returns an action and the next memory."""
+    failed, knocked, steps = [], 0, 0
+    for seed in range(FIRST_SEED, FIRST_SEED + episodes):
+        observation, memory, over = env.reset(seed=seed)[0], None, False
+        while not over:
+            action, memory = act(observation, memory)
+            observation, _, terminated, truncated, info = env.step(action)
+            over, steps = terminated or truncated, steps + 1
+        failed += [seed] * (not info["is_success"])
+        knocked += info["knocked"]
+    print(
+        f"{name}: {episodes - len(failed)} of {episodes}, {knocked} knocks, "
+        f"{steps / episodes:.0f} steps an episode; failed {failed[:12]}",
+        flush=True,
+    )
+
+
+def experts(episodes: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for robot, rig in (("xArm7", GRASP / "rig.yaml"), ("Panda", panda_cell(Path(folder)))):
+            for task, title in TITLES.items():
+                env = gymnasium.make(f"XArm{title}UVL-v0", rig=rig, observation="state")
+                expert = env.unwrapped.expert_action
+                report(f"{task}, {robot}, expert", env, lambda *_, f=expert: (f(), None), episodes)
+                report(f"{task}, {robot}, zeros", env, lambda *_: (np.zeros(5), None), episodes)
+
+
+def policy(task: str, episodes: int) -> None:
+    """`train` makes the same network for either task, so the shipped one serves both."""
+    shipped = sim2real_env.load_policy(sim2real_env.shipped("policies/pick-place.safetensors"))
+    agent = sim2real_env.Policy(task, shipped.estimator, shipped.record)
+    plain = gymnasium.make(f"XArm{TITLES[task]}UVL-v0", image_size=shipped.rig.camera.size)
+    camera = sim2real_env.StandInCamera(GRASP / "rig.yaml", samples=4)
+    report(
+        f"{task}, path-traced",
+        sim2real_env.CameraObservation(plain, camera),
+        agent.predict,
+        episodes,
+    )
+
+
+def held() -> None:
+    """The error of fakes on one object's pixels as it stands, is held, and is held tilted."""
+    translator = sim2real_env.load_translator(GRASP / "translator.safetensors")
+    env, rig = (
+        gymnasium.make("TritonXArmPickPlace-v0", observation="state", light="usual"),
+        translator.rig,
+    )
+    standing, carried = [], []
+    for seed in range(12):
+        env.reset(seed=seed, options={"target": seed % 3})
+        standing.append(env.unwrapped.current_state())
+        while env.unwrapped.current_state().positions[0, seed % 3, 2] < 0.06:
+            env.step(env.unwrapped.expert_action())
+        carried.append(env.unwrapped.current_state())
+    tilted, rng = States.concatenate(carried), np.random.default_rng(0)
+    before = rig.arm.tool_pose(tilted.joints)
+    tilted.joints[:, -3:] += rng.uniform(-1, 1, (12, 3))
+    moves = rig.arm.tool_pose(tilted.joints) @ np.linalg.inv(before)
+    for row, move in enumerate(moves):
+        tilted.object_poses[row, row % 3] = move @ tilted.object_poses[row, row % 3]
+    camera, rows = sim2real_env.StandInCamera(GRASP / "rig.yaml"), []
+    groups = States.concatenate(standing), States.concatenate(carried), tilted
+    for name, states in zip(("standing", "held", "held and tilted"), groups, strict=True):
+        photos, fakes = camera(states), translator.still_camera()(states)
+        labels = len(rig.links) + 1 + np.arange(12)[:, None, None] % 3
+        own = sim2real_env.Renderer(rig).labels(states) == labels
+        squares = ((photos / 255 - fakes / 255) ** 2).mean(-1)
+        print(f"{name}: mse {squares.mean():.2e}, on the object {squares[own].mean():.2e}")
+        rows += [photos[:4], fakes[:4]]
+    write_picture(Path("out/held.png"), contact_sheet(rows))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["experts", *TITLES, "held"])
+    parser.add_argument("--episodes", type=int, default=100)
+    options = parser.parse_args()
+    if "experts" in options.parts:
+        experts(options.episodes)
+    for task in TITLES.keys() & options.parts:
+        policy(task, options.episodes)
+    if "held" in options.parts:
+        held()
+
+
+if __name__ == "__main__":
+    main()
