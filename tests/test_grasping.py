@@ -64,7 +64,10 @@ def test_the_expert_grasps_in_any_action_mode(cell, mode):
 
 
 def test_an_arm_without_a_gripper_pushes_and_cannot_pick(write_rig):
-    path = write_rig("objects: {box: {box: [0.06, 0.06, 0.06]}}")
+    path = write_rig(
+        "robot: {tool: {cylinder: [0.01, 0.12], xyz: [0, 0, 0.06]}}\n"
+        "objects: {box: {box: [0.06, 0.06, 0.06]}}"
+    )
     env = CellEnv("push", path, observation="state")
     assert env.action_space.shape == (4,)
     assert by_expert(env, seed=0)[-1][2]["is_success"]
