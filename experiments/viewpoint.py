@@ -46,7 +46,7 @@ for view, camera in {"seen": rig.cameras["middle"], "unseen": rig.camera}.items(
         table = work / "states.csv"
         sim2real_env.fit(cell, work / "photos", fitted, states=table, steps=given.some(1200, 40))
     if not cloned.exists():
-        sim2real_env.train(cell, fitted, "reach", cloned, steps=given.some(1500))
+        sim2real_env.train(cell, fitted, "reach", cloned, cameras="camera", steps=given.some(1500))
     photos, policy = shoot(work / f"{view}-test", camera, test), sim2real_env.load_policy(cloned)
     found = np.stack([policy.estimate(photo).state.planar[0] for photo in photos])
     mm = 1000 * np.linalg.norm((found - test.planar)[..., :2], axis=-1)

@@ -22,6 +22,10 @@ def train(
     task: Annotated[str, Option(help=f"{', '.join(task_names())}, or one from --import.")],
     out: OutFile,
     translator: MaybeTranslator = None,
+    camera: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A camera to use; repeat it for more. By default, all."),
+    ] = None,
     look: Annotated[
         Literal["translated", "randomised", "plain"], Option(help="The last two are baselines.")
     ] = "translated",
@@ -41,6 +45,7 @@ def train(
         translator,
         task,
         out,
+        cameras=camera or None,
         look=look,
         photos=photos,
         architecture=architecture,

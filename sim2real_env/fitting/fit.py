@@ -159,7 +159,8 @@ def _fit_textures(
     used |= used.mean() < 0.4  # with so many at fault, the verdict on each part says more
     lead = lead[used]
     paired = [(lead, states[used])]
-    paired += [with_states(each, *paired[0], None if unknowns else table) for each in others]
+    full = None if unknowns or (is_fixed and lacks_openings(rig, table)) else table
+    paired += [with_states(each, *paired[0], full) for each in others]
     all_photos = [photo for each, _ in paired for photo in each.photos] if others else lead.photos
     all_states = States.concatenate([own for _, own in paired])
     rigs = [seen for each, own in paired for seen in [rig.through(each.camera)] * len(own)]

@@ -144,6 +144,11 @@ class Translator(Node):
     record: dict[str, Any]
 
 
+class FurtherEstimator(Node):
+    backdrop: Array
+    weights: Weights
+
+
 class Policy(Node):
     task: str
     unknown: Literal["joints", "objects"]
@@ -152,4 +157,5 @@ class Policy(Node):
     backdrop: Array
     weights: Weights
     appearance: Appearance | None
+    others: dict[str, FurtherEstimator] = {}
     record: dict[str, Any]

@@ -1,12 +1,17 @@
 """Cloning a policy on painted frames alone."""
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
+from sim2real_env.envs.views import camera_names
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.formats.trees import rig_to_tree
+from sim2real_env.perception.camera_photos import through_fixed
 from sim2real_env.perception.frame_sources import FrameSource, Painted, Translated
+from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.training import MAX_PIXELS, EstimatorTraining, new_estimator
 from sim2real_env.photos import Photos
 from sim2real_env.policies.policy import Policy
@@ -28,6 +33,7 @@ def train(
     task: str,
     out: PathLike | None = None,
     *,
+    cameras: str | Sequence[str] | None = None,
     look: LookName = "translated",
     photos: PathLike | None = None,
     architecture: Architecture = "two-looks",
@@ -38,6 +44,9 @@ def train(
 ) -> Policy:
     """Clone a policy, and write it to `out`. After a kill, the same call carries on.
 
+    It uses the named `cameras`, or else all that the translator paints. Each fixed one gets a
+    network of its own, trained for `steps`.
+
     The baseline looks use no translated frame. They take their backdrop, and the check on their
     estimates, from `translator`; or else only a backdrop, from the median of `photos`.
     """
@@ -47,27 +56,56 @@ def train(
     ).unknown  # refuses a task that the rig cannot do
     path = None if out is None else check_output(out, overwrite)
     fitted = None if translator is None else load_translator(translator)
-    rig = rig if fitted is None else fitted.adopt(rig)
-    source = frame_source(rig, fitted, look, photos)
+    checked = isinstance(fitted, TextureTranslator) and architecture == "two-looks"
+    views = _views(rig, fitted, cameras, checked)
+    rig = next(iter(views.values()))[0]
+    sources = {
+        name: frame_source(seen, own, look, photos)
+        for name, (seen, own) in views.items()
+        if seen.camera.mount is None
+    }
     steps = STEPS if steps is None else steps
     settings = {"look": look, "architecture": architecture, "steps": steps, "seed": seed}
-    run = Run(
-        path,
-        [rig_to_tree(rig), task, settings, source.backdrop, fitted and fitted.record],
-        seed,
-        logdir,
-    )
-    model = new_estimator(rig, unknown, source.backdrop, seed, architecture)
-    curves = run.train(f"cloning {task}", EstimatorTraining(model, source, steps, seed), steps)
-    if isinstance(fitted, TextureTranslator) and architecture == "two-looks":
-        model.appearance = fitted.appearance
-    policy = Policy(
-        task, model, settings | {"curves": curves, "seconds": time.monotonic() - started}
-    )
+    backdrops = [source.backdrop for source in sources.values()]
+    inputs = [rig_to_tree(rig), task, settings, *backdrops, fitted and fitted.record]
+    run, models, curves = Run(path, inputs, seed, logdir), {}, {}
+    for number, (name, source) in enumerate(sources.items()):
+        (seen, own), which = views[name], f" ({name})" * bool(number)
+        models[name] = new_estimator(seen, unknown, source.backdrop, seed, architecture)
+        job = EstimatorTraining(models[name], source, steps, seed)
+        curves |= {k + which: v for k, v in run.train(f"cloning {task}{which}", job, steps).items()}
+        del job  # its frames take hundreds of megabytes
+        if checked and isinstance(own, TextureTranslator):
+            looks = {k: v for k, v in own.appearance.others.items() if k in views}
+            models[name].appearance = replace(own.appearance, others=looks)
+    record = settings | {"curves": curves, "seconds": time.monotonic() - started}
+    policy = Policy(task, MultiView(models.pop(rig.camera_name), models), record)
     if path is not None:
         policy.save(path)
     run.finish()
     return policy
+
+
+def _views(
+    rig: Rig, translator: Translator | None, cameras: str | Sequence[str] | None, several: bool
+) -> dict[str, tuple[Rig, Translator | None]]:
+    """The rig and the translator through each camera that is to be used, a fixed one first."""
+    names = list(rig.cameras if cameras is None else camera_names(rig, cameras))
+    chosen = replace(rig, cameras={name: rig.cameras[name] for name in names})
+    first = through_fixed(chosen, "This kind of policy").camera_name
+    names.remove(first)
+    if cameras is None:
+        names = [name for name in names if several and translator and name in translator.cameras]
+    elif names and not several:
+        raise Sim2RealError(
+            "Several cameras need a default translator, and the two-looks architecture."
+        )
+    views: dict[str, tuple[Rig, Translator | None]] = {}
+    for name in (first, *names):
+        seen = rig.through(name)
+        own = translator and translator.facing(seen)
+        views[name] = own.adopt(seen) if own else seen, own
+    return views
 
 
 def frame_source(

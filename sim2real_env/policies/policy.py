@@ -1,5 +1,6 @@
 """Policies: an estimated state from an image, an action from that state, and their files."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -8,14 +9,15 @@ import numpy as np
 from gymnasium import spaces
 from tqdm import tqdm
 
-from sim2real_env.control import Observation
+from sim2real_env.control import Observation, image_key
 from sim2real_env.control.modes import ActionMode
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
+from sim2real_env.perception.camera_photos import in_step, photos_by_camera, photos_of
 from sim2real_env.perception.estimator import Estimate, Estimator
 from sim2real_env.perception.locating import confidence_columns
+from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.verification import CONFIDENT
-from sim2real_env.photos import Photos
 from sim2real_env.policies.policy_file import read_policy, write_policy
 from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
@@ -25,19 +27,27 @@ from sim2real_env.stored import Tree
 from sim2real_env.tasks import checks, task_class
 from sim2real_env.tasks.task import FINGER_KEYS, Task
 
+Images = np.ndarray | Mapping[str, np.ndarray]
+
 
 class Policy:
     """The expert of the registered `task`, acting on the state that `estimator` sees.
 
+    It looks through `cameras`. `estimator` and `rig` are for the first, and `views` for them all.
     `record` holds the settings that it was cloned with, and its loss curves.
     """
 
     def __init__(
-        self, task: str, estimator: Estimator, record: Tree, action_mode: str | None = None
+        self,
+        task: str,
+        estimator: Estimator | MultiView,
+        record: Tree,
+        action_mode: str | None = None,
     ) -> None:
         self.task, self.task_class = task, task_class(task)
-        self.estimator, self.record = estimator.eval(), record
-        self.rig, self.unknown = estimator.rig, estimator.unknown
+        self.views = estimator if isinstance(estimator, MultiView) else MultiView(estimator)
+        self.estimator, self.cameras, self.record = self.views.first, self.views.cameras, record
+        self.rig, self.unknown = self.estimator.rig, self.estimator.unknown
         self._action_mode = self.task_class.checked_mode(action_mode)
         if self.unknown != self.task_class.unknown:
             raise Sim2RealError(
@@ -47,33 +57,52 @@ class Policy:
 
     def estimate(
         self,
-        photo: np.ndarray,
+        photo: Images,
         joints: np.ndarray | None = None,
         opening: float = 1.0,
         expected: np.ndarray | None = None,
     ) -> Estimate:
-        """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size."""
-        if photo.dtype != np.uint8 or photo.ndim != 3 or photo.shape[2] != 3:
-            raise Sim2RealError(f"A photo is (H, W, 3) uint8 RGB, not {photo.shape} {photo.dtype}.")
-        prepared = self.rig.camera.prepare(photo, self.estimator.camera.size)
-        return self.estimator.estimate(
-            np.ascontiguousarray(prepared), joints, opening=opening, expected=expected
+        """The state in an upright (H, W, 3) uint8 RGB image of the camera's aspect, at any size.
+
+        That is the first camera's. A dict by name has that one, and any of the others'.
+        """
+        photos = self._named(photo)
+        for each in photos.values():
+            if each.dtype != np.uint8 or each.ndim != 3 or each.shape[2] != 3:
+                raise Sim2RealError(
+                    f"A photo is (H, W, 3) uint8 RGB, not {each.shape} {each.dtype}."
+                )
+        prepared = self.rig.camera.prepare(photos.pop(self.cameras[0]), self.estimator.camera.size)
+        return self.views.estimate(
+            np.ascontiguousarray(prepared),
+            joints,
+            opening=opening,
+            expected=expected,
+            others=photos,
         )
 
     def observe(
         self,
-        image: np.ndarray,
+        image: Images,
         joints: np.ndarray | None = None,
         opening: float = 1.0,
         expected: np.ndarray | None = None,
     ) -> Estimate:
         """The state in an environment's image, which may be padded or have its channels first."""
-        if image.shape[-1] != 3:
-            image = image.transpose(1, 2, 0)
-        size = (image.shape[1], image.shape[0])
-        return self.estimate(
-            image[view_in(size, self.rig.camera.size_within(size))], joints, opening, expected
-        )
+        photos = self._named(image)
+        for name, each in photos.items():
+            each = each if each.shape[-1] == 3 else each.transpose(1, 2, 0)
+            size = (each.shape[1], each.shape[0])
+            photos[name] = each[view_in(size, self.rig.cameras[name].size_within(size))]
+        return self.estimate(photos, joints, opening, expected)
+
+    def adopt(self, rig: Rig | PathLike) -> Rig:
+        """`rig` through the policy's first camera and in its shapes, or an error if they differ."""
+        rig = load_rig(rig)
+        for name in self.cameras[1:]:
+            self.rig.through(name).adopt(rig.through(name), f"The policy's camera {name!r}")
+        first = self.cameras[0]
+        return self.rig.adopt(rig.through(first) if first in rig.cameras else rig, "The policy")
 
     def predict(
         self,
@@ -111,7 +140,7 @@ class Policy:
         ]
 
     def save(self, path: PathLike) -> None:
-        write_policy(path, self.task, self.estimator, self.record)
+        write_policy(path, self.task, self.views, self.record)
 
     @cached_property
     def _controller(self) -> tuple[Task, ActionMode]:
@@ -121,6 +150,26 @@ class Policy:
     @cached_property
     def _space(self) -> spaces.Dict:
         return self._controller[0].full_observation_space()
+
+    def _named(self, images: Images) -> dict[str, np.ndarray]:
+        named = dict(images) if isinstance(images, Mapping) else {self.cameras[0]: images}
+        if self.cameras[0] not in named or not named.keys() <= set(self.cameras):
+            raise Sim2RealError(
+                f"This policy takes an image from {self.cameras[0]!r}, and looks through "
+                f"{', '.join(self.cameras)}. It was given {', '.join(map(str, named)) or 'none'}."
+            )
+        return named
+
+    def _images(self, observation: Observation) -> dict[str, np.ndarray]:
+        """By camera. `image` is that of the one which has no key of its own."""
+        keys = {name: image_key(name, first="") for name in self.cameras}
+        unnamed = [name for name, key in keys.items() if key not in observation]
+        if len(unnamed) > 1:
+            raise Sim2RealError(
+                f"This policy looks through {', '.join(self.cameras)}, and the observation lacks "
+                "some. Make the environment with cameras=policy.cameras."
+            )
+        return {name: observation.get(key, observation["image"]) for name, key in keys.items()}
 
     def _check(self, batch: Observation) -> None:
         for key, space in self._space.items():
@@ -142,7 +191,7 @@ class Policy:
         if self.unknown == "objects" and checks.allowed_contacts(task, goal):
             before = rig.states(hand[None, :-1], believed[None], hand[-1:])
             expected = believed[:] = moved_by_hand(rig, before, arm)
-        estimate = self.observe(observation["image"], joints, opening, expected)
+        estimate = self.observe(self._images(observation), joints, opening, expected)
         seen = np.array(estimate.confidence >= CONFIDENT)
         if expected is not None:  # the hand knows better than the camera where it holds a thing
             seen[held_objects(rig, replace(arm, object_poses=expected[None]))] = False
@@ -162,10 +211,10 @@ def load_policy(
     if not isinstance(policy, Policy):
         policy = Policy(*read_policy(policy))
     if rig is not None:
-        policy.rig.adopt(load_rig(rig), "The policy")
+        policy.adopt(rig)
     if action_mode is None:
         return policy
-    return Policy(policy.task, policy.estimator, policy.record, action_mode)
+    return Policy(policy.task, policy.views, policy.record, action_mode)
 
 
 def predict(
@@ -178,12 +227,15 @@ def predict(
 ) -> dict[str, Estimate]:
     """Each photo's estimated state, by name. `out` gets them as a state table with confidences.
 
-    The joint log `states`, or else one beside the photos, says where the arm hides objects.
+    The joint log `states`, or else one beside the photos, says where the arm hides objects. Any
+    further camera's photos of the same names are used too.
     """
     path = None if out is None else check_output(out, overwrite)
     policy = load_policy(policy)
-    source = Photos.open(photos, policy.rig)
-    rig, images = policy.rig, source.prepared(policy.rig.camera, policy.estimator.camera.size)
+    rig, source = policy.rig, photos_of(policy.rig, photos)
+    taken = photos_by_camera(rig, photos) if policy.cameras[1:] else {}
+    others = {name: taken[name] for name in policy.cameras[1:] if name in taken}
+    images = in_step(rig, {rig.camera_name: source} | others, policy.estimator.camera.size)
     log = known_states(states, rig, photos, source) if policy.unknown == "objects" else None
     estimates = {}
     for name, image in tqdm(images, "predicting", source.count, disable=None):

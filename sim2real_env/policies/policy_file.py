@@ -1,4 +1,4 @@
-"""A policy's file: its task's name, its estimator and the record of its cloning."""
+"""A policy's file: its task's name, its estimators and the record of its cloning."""
 
 from sim2real_env.files import PathLike
 from sim2real_env.formats.files import POLICY
@@ -9,12 +9,14 @@ from sim2real_env.formats.trees import (
     rig_to_tree,
 )
 from sim2real_env.perception.estimator import Estimator
+from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.training import build_estimator
 from sim2real_env.stored import Tree
 from sim2real_env.training import load_weights, seeded, weights_of
 
 
-def write_policy(path: PathLike, task: str, estimator: Estimator, record: Tree) -> None:
+def write_policy(path: PathLike, task: str, views: MultiView, record: Tree) -> None:
+    estimator = views.first
     tree = {
         "task": task,
         "unknown": estimator.unknown,
@@ -23,15 +25,26 @@ def write_policy(path: PathLike, task: str, estimator: Estimator, record: Tree) 
         "backdrop": estimator.backdrop,
         "weights": weights_of(estimator),
         "appearance": estimator.appearance and appearance_to_tree(estimator.appearance),
+        "others": {
+            name: {"backdrop": each.backdrop, "weights": weights_of(each)}
+            for name, each in views.fixed.items()
+        },
         "record": record,
     }
     POLICY.save(path, tree)
 
 
-def read_policy(path: PathLike) -> tuple[str, Estimator, Tree]:
+def read_policy(path: PathLike) -> tuple[str, MultiView, Tree]:
     tree = POLICY.load(path)
-    arguments = tree["architecture"], rig_from_tree(tree["rig"]), tree["unknown"], tree["backdrop"]
-    estimator = seeded(0, lambda: build_estimator(*arguments))
-    load_weights(estimator, tree["weights"])
-    estimator.appearance = tree["appearance"] and appearance_from_tree(tree["appearance"])
-    return tree["task"], estimator, tree["record"]
+    rig = rig_from_tree(tree["rig"])
+    appearance = tree["appearance"] and appearance_from_tree(tree["appearance"])
+
+    def estimator(name: str, node: Tree) -> Estimator:
+        arguments = tree["architecture"], rig.through(name), tree["unknown"], node["backdrop"]
+        built = seeded(0, lambda: build_estimator(*arguments))
+        load_weights(built, node["weights"])
+        built.appearance = appearance and appearance.through(name, rig.camera_name)
+        return built
+
+    others = {name: estimator(name, node) for name, node in tree["others"].items()}
+    return tree["task"], MultiView(estimator(rig.camera_name, tree), others), tree["record"]

@@ -26,7 +26,7 @@ from sim2real_env.real.feed import MAX_AGE_S, CameraLost, Feed, Frame, Source
 from sim2real_env.real.guard import Guard
 from sim2real_env.real.monitors import AGREEING_FRAMES, CameraMonitors
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig, States, load_rig
+from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Size, resize
 from sim2real_env.tasks import checks, task_class
 from sim2real_env.tasks.task import Goal, Moment, Task
@@ -59,9 +59,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         control_hz: float | None = None,
     ) -> None:
         self.policy = load_policy(policy)
-        self.rig = (
-            self.policy.rig if rig is None else self.policy.rig.adopt(load_rig(rig), "The policy")
-        )
+        self.rig = self.policy.rig if rig is None else self.policy.adopt(rig)
         if task is not None and task_class(task) is not self.policy.task_class:
             name = task if isinstance(task, str) else task.__name__
             raise Sim2RealError(f"This is a {self.policy.task} policy, and the task is {name}.")

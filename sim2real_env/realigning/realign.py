@@ -11,16 +11,16 @@ import numpy as np
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.fitting.calibration.result import Destination
+from sim2real_env.perception.camera_photos import photos_of, through_fixed
 from sim2real_env.perception.landmarks import Landmarks
 from sim2real_env.perception.verification import CONFIDENT
-from sim2real_env.photos import Photos
 from sim2real_env.policies import Policy
 from sim2real_env.realigning.backdrop import moved_backdrop, usual_picture
 from sim2real_env.realigning.subjects import Estimators, Subject, open_subject
 from sim2real_env.realigning.table_pose import table_pose
 from sim2real_env.realigning.witnesses import arm_shift_px, room_stayed
 from sim2real_env.render import Renderer
-from sim2real_env.rig import Camera, Rig, States
+from sim2real_env.rig import Camera, Rig, States, load_rig
 from sim2real_env.rig.camera import pose_distance, resize
 from sim2real_env.rig.table import known_states
 from sim2real_env.translate import TextureTranslator, Translator
@@ -71,7 +71,7 @@ def realign(
     started = time.monotonic()
     path = None if out is None else check_output(out, overwrite)
     subject = open_subject(file)
-    source = Photos.open(photos, subject.rig)
+    source = photos_of(subject.rig, photos)
     before, backdrop = subject.rig, subject.appearance.backdrop
     destination = None if rig is None else _destination(rig, before)
     size = backdrop.shape[1], backdrop.shape[0]
@@ -122,7 +122,9 @@ def realign(
 
 def _destination(path: PathLike, fitted: Rig) -> Destination:
     """The rig file, which may have any camera pose but must otherwise be the one fitted on."""
-    destination = Destination(path, None, False)
+    cell = load_rig(path)
+    own = fitted if fitted.camera_name in cell.cameras else through_fixed(cell, "Realigning")
+    destination = Destination(path, None, False, own.camera_name)
     rig = destination.rig()
     camera = replace(rig.camera, camera_to_base=fitted.camera.camera_to_base)
     fitted.adopt(rig.with_camera(camera), "The file to realign")

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
+from sim2real_env.perception.camera_photos import through_fixed
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
 from sim2real_env.perception.frame_sources import FrameSource, Painted, Translated
 from sim2real_env.perception.initialiser import new_initialiser, packed
+from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.training import EstimatorTraining
 from sim2real_env.policies import Policy, load_policy
 from sim2real_env.render import Appearance
@@ -64,6 +66,7 @@ class Subject:
     original: TextureTranslator | Policy
     appearance: Appearance
     weights: dict[Unknown, Tree]  # none in a translator that was fitted on known states
+    first: str  # the name of the file's first camera, which may be on the arm
 
     @property
     def rig(self) -> Rig:
@@ -77,17 +80,20 @@ class Subject:
         """The same kind of thing as the original, for the view of `estimators`."""
         old, networks = self.original, estimators.by_unknown
         if isinstance(old, Policy):
-            return Policy(old.task, networks[old.unknown], dict(old.record))
+            views = MultiView(networks[old.unknown], old.views.fixed)
+            return Policy(old.task, views, dict(old.record))
         record = old.record | {"initialisers": {k: packed(each) for k, each in networks.items()}}
-        return TextureTranslator(estimators.rig, estimators.appearance, record)
+        return TextureTranslator(estimators.rig, estimators.appearance, record).through(self.first)
 
 
 def open_subject(file: Translator | Policy | PathLike) -> Subject:
     if not isinstance(file, Translator | Policy):
         file = load_policy(file) if kind_of(file) == "policy" else load_translator(file)
     if isinstance(file, TextureTranslator):
+        first = file.rig.camera_name
+        file = file.through(through_fixed(file.rig, "Realigning").camera_name)
         weights = {k: v for k, v in file.record.get("initialisers", {}).items() if v}
-        subject = Subject(file, file.appearance, weights)
+        subject = Subject(file, file.appearance, weights, first)
     elif isinstance(file, Translator):
         raise Sim2RealError(
             "An unpaired method's network has learned one view as a whole, and cannot be "
@@ -101,10 +107,5 @@ def open_subject(file: Translator | Policy | PathLike) -> Subject:
         )
     else:
         weights = {file.unknown: weights_of(file.estimator)}
-        subject = Subject(file, file.estimator.appearance, weights)
-    if subject.rig.camera.mount is not None:
-        raise Sim2RealError(
-            "This camera moves with the arm, so the table cannot place it. Use `sim2real "
-            "calibrate board` with the arm at home."
-        )
+        subject = Subject(file, file.estimator.appearance, weights, file.rig.camera_name)
     return subject

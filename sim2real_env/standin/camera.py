@@ -308,5 +308,4 @@ def _random_states(rig: Rig, count: int, rng: np.random.Generator) -> States:
     joints = over_the_table() if rig.objects else sample_joints(rig, count, rng)
     if not rig.objects and any(camera.mount for camera in rig.cameras.values()):
         joints[::2] = over_the_table()[::2]
-    objects = sample_objects(rig, count, rng) if rig.objects else None
-    return rig.states(joints, objects, rng.random(count) if rig.gripper else None)
+    return rig.states(joints, sample_objects(rig, count, rng) if rig.objects else None)
