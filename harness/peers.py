@@ -15,6 +15,13 @@ from sim2real_env import Renderer, load_rig
 from sim2real_env.sim.bullet import connect
 
 
+PUBLIC_ENVS = {
+    "pick-and-place": "panda_gym:PandaPickAndPlace-v3",
+    "stack": "panda_gym:PandaStack-v3",
+    "pusher": "Pusher-v5",
+}
+
+
 class Pyrender:
     def __init__(self, rig, size):
         os.environ["PYOPENGL_PLATFORM"] = "egl"
@@ -162,6 +169,16 @@ class MujocoView:
             return (model.body(body) if body else model.geom(geoms[id])).name
 
         return _named(ids, name)
+
+
+def own_view(env, rig, size):
+    """Of one of the `PUBLIC_ENVS`."""
+    if hasattr(env.unwrapped, "data"):
+        return MujocoView(env.unwrapped.data, rig, size)
+    sim = env.unwrapped.sim
+    return BulletView(
+        sim.physics_client, rig, size, {id: name for name, id in sim._bodies_idx.items()}
+    )
 
 
 def _legacy_context():
