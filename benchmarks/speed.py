@@ -132,7 +132,7 @@ def grid() -> None:
 def episodes(
     env: gymnasium.Env, draw: Callable[[], object] = bool, act: Callable[[], object] | None = None
 ) -> Iterator[float]:
-    """The CPU milliseconds of each step and drawing, under random actions unless others are given."""
+    """The CPU milliseconds of each step and drawing, by default under random actions."""
     env.action_space.seed(0)
     for seed in itertools.count():
         env.reset(seed=seed)

@@ -57,8 +57,8 @@ def labels(folder: Path) -> None:
         worst = min(each, key=each.get)
         print(
             f"{name}: IoU {both.sum() / either.sum():.3f} over all parts' pixels, "
-            f"{np.mean([*each.values()]):.3f} as a mean over the {len(each)} parts with 100 pixels a "
-            f"frame, and {each[worst]:.3f} for {worst}; objects "
+            f"{np.mean([*each.values()]):.3f} as a mean over the {len(each)} parts with 100 pixels "
+            f"a frame, and {each[worst]:.3f} for {worst}; objects "
             f"{(both / either.clip(1))[len(rig.links) :].round(3)}",
             flush=True,
         )
@@ -96,7 +96,7 @@ def cells(folder: Path) -> None:
 
 
 class Proprioception(gymnasium.ObservationWrapper):
-    """Leaves of panda-gym's observation what a real cell knows without a camera, in the rig's frame."""
+    """Keeps only what a real cell knows without a camera, in the rig's frame."""
 
     def __init__(self, env: gymnasium.Env, rig: sim2real_env.Rig) -> None:
         super().__init__(env)
@@ -124,12 +124,12 @@ def expert(env: gymnasium.Env) -> np.ndarray:
     elif aside < 0.015 and to_cube[2] > -0.015 and width > 0.03:
         move, fingers = to_cube, -1
     else:
-        move, fingers = to_cube + [0, 0, np.clip(3 * (aside - 0.012), 0, 0.06)], 1
+        move, fingers = np.add(to_cube, [0, 0, np.clip(3 * (aside - 0.012), 0, 0.06)]), 1
     return np.append(np.clip(move / 0.07, -1, 1), fingers)
 
 
 class OwnCamera:
-    """panda-gym's own frames through the rig's camera, made as like the photos as its options allow.
+    """panda-gym's own frames through the rig's camera, made as like the photos as they can be.
 
     The goal marker is hidden, and the cube, table and floor have their colours in the photos.
     """
@@ -192,8 +192,8 @@ def policy(folder: Path) -> None:
             sim2real_env.CameraObservation(blind(), camera), lambda o, a=agent: a.predict(o)[0]
         )
         print(
-            f"Cloned on {make.__name__} frames: {agent.record['success_rate']:.2f} on those, {traced} "
-            f"of {EPISODES} on path-traced ones, and {frozen} on one that never changes",
+            f"Cloned on {make.__name__} frames: {agent.record['success_rate']:.2f} on those, "
+            f"{traced} of {EPISODES} on path-traced ones, and {frozen} on one that never changes",
             flush=True,
         )
 

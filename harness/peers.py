@@ -14,7 +14,6 @@ from harness.cells import REACH, random_states
 from sim2real_env import Renderer, load_rig
 from sim2real_env.sim.bullet import connect
 
-
 PUBLIC_ENVS = {
     "pick-and-place": "panda_gym:PandaPickAndPlace-v3",
     "stack": "panda_gym:PandaStack-v3",

@@ -149,6 +149,26 @@ def test_the_rigs_own_kinematics_agree_with_the_simulator(tmp_path, xml):
     np.testing.assert_allclose(own, state.part_poses, atol=1e-3)
 
 
+def test_an_arm_without_motors_is_still_the_robot(tmp_path):
+    slides = "".join(f'<joint type="slide" axis="{axis}"/>' for axis in ("1 0 0", "0 1 0", "0 0 1"))
+    links = '<body pos="0.2 0 0"><joint axis="0 1 0"/><geom size="0.08"/>' * 4 + "</body>" * 4
+    arm = f'<body pos="0 0 1" gravcomp="1">{slides}<geom size="0.1"/>{links}</body>'
+    rig = load_rig(init_rig_from_env(tmp_path / "rig.yaml", Mujoco(BARE, arm)))
+    assert len(rig.links) == 5 and not rig.objects
+
+
+def test_a_rig_written_by_hand_serves_if_it_names_the_same_links(write_rig):
+    rig = load_rig(
+        write_rig("robot: {model: panda, gripper: own}\nobjects: {cube: {box: [0.04, 0.04, 0.04]}}")
+    )
+    with gymnasium.make("panda_gym:PandaPickAndPlace-v3") as env:
+        cube = played(env)[-1][0]["achieved_goal"]
+        state = AdaptedSimulator(env.unwrapped, rig).current_state()
+    np.testing.assert_allclose(state.positions[0, 0], np.add(cube, [0.6, 0, -0.02]), atol=1e-3)
+    own = rig.poses(rig.states(state.joints, state.object_poses, state.openings))
+    np.testing.assert_allclose(own, state.part_poses, atol=2e-3)
+
+
 def test_an_objects_state_is_as_the_rig_defines_it(urdf, fitted):
     env = TranslateObservation(Cell(urdf), fitted)
     env.reset(seed=0)

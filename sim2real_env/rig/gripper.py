@@ -7,6 +7,7 @@ import numpy as np
 
 OPENINGS = np.linspace(0, 1, 65)
 """Where the tables of a gripper are sampled. 0 is closed, and the joints are linear in it."""
+_IDENTITY = np.eye(4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +24,21 @@ class Fingers:
 
         This is the product of exponentials.
         """
-        from scipy.spatial.transform import Rotation
-
-        along = travels[..., None] * self.axes
-        turns = Rotation.from_rotvec((along * ~self.prismatic[:, None]).reshape(-1, 3)).as_matrix()
-        motions = np.tile(np.eye(4), (*travels.shape, 1, 1))
-        motions[..., :3, :3] = turns = turns.reshape(*travels.shape, 3, 3)
-        motions[..., :3, 3] = (
-            self.points - (turns @ self.points[..., None])[..., 0] + along * self.prismatic[:, None]
-        )
+        first = np.where(self.prismatic, travels, np.sin(travels))[..., None, None]
+        twists, squares = self._twists
+        motions = _IDENTITY + first * twists + (1 - np.cos(travels))[..., None, None] * squares
         for joint, parent in enumerate(self.parents.tolist()):
             if parent >= 0:
                 motions[..., joint, :, :] = motions[..., parent, :, :] @ motions[..., joint, :, :]
         return motions
+
+    @cached_property
+    def _twists(self) -> tuple[np.ndarray, np.ndarray]:
+        """(F, 4, 4) each joint's twist as a matrix, and its square, for Rodrigues' formula."""
+        twists, spins = np.zeros((len(self.axes), 4, 4)), self.axes * ~self.prismatic[:, None]
+        twists[:, :3, :3] = np.cross(np.eye(3), spins[:, None])
+        twists[:, :3, 3] = self.axes - spins + np.cross(self.points, spins)
+        return twists, twists @ twists
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from sim2real_env.sim.adapters.roles import Piece, Roles, drawable, has_shape, i
 from sim2real_env.sim.adapters.scene import Scene, ball_angles, floating_joints
 
 _TOOL = "tool"
+_ABSENT = np.full((1, 4, 4), np.nan)  # the pose that a source of -1 picks
 _ADVICE = (
     "Write a rig for this environment with `sim2real init --env`, and fit a translator on that."
 )
@@ -55,7 +56,7 @@ class Binding:
 
     def __init__(self, scene: Scene, rig: Rig, left_out: Collection[str]) -> None:
         self.scene, self._rig, self._roles = scene, rig, Roles(scene.links)
-        self.sources = np.full(len(rig.parts), -1)  # the link that places each part, if any does
+        self._sources = np.full(len(rig.parts), -1)  # the link that places each part, if any does
         self._offsets = np.tile(np.eye(4), (len(rig.parts), 1, 1))  # each part in that link's frame
         self._find_links()
         self._find_joints()
@@ -64,31 +65,29 @@ class Binding:
         if self._to_base is None:
             self._to_base = self._from_robot(poses, positions)
         poses = self._to_base @ poses
-        for part, source in zip(rig.links, self.sources, strict=False):
+        for part, source in zip(rig.links, self._sources, strict=False):
             self._check_link(part, source)
-        others = [index for index in self._roles.shown(left_out) if index not in self.sources]
+        others = [index for index in self._roles.shown(left_out) if index not in self._sources]
         self._find_objects(others, poses)
-        self._hidden = np.flatnonzero(
-            [source < 0 for source in self.sources]
-            | np.isin(np.arange(len(rig.parts)), self._unseen_links())
-        )
-        self._corners = np.array(
-            [np.append(part.centre, 1) for part in rig.objects], float
-        ).reshape(-1, 4)
+        for row, part in enumerate(rig.links):
+            link = scene.links[self._sources[row]]
+            if link.name == part.name and not link.shows:
+                self._sources[row] = -1
+        self._centres = np.reshape([[*part.centre, 1] for part in rig.objects], (-1, 4))
         self._radii = np.array([part.radius_m for part in rig.objects])
+        self._fingers = _Fingers(rig)
 
     def state(self) -> PosedStates:
-        rig, (poses, positions) = self._rig, self.scene.read()
-        poses = self._to_base @ poses
-        parts = poses[self.sources] @ self._offsets
-        parts[self._hidden] = np.nan
-        objects = parts[len(rig.links) :]
+        poses, positions = self.scene.read()
+        poses = np.concatenate([self._to_base @ poses, _ABSENT])
+        parts = poses[self._sources] @ self._offsets
+        objects = parts[len(self._rig.links) :]
         # What has fallen off the table, or is parked under it, is out of sight.
-        objects[(objects[:, 2] * self._corners).sum(1) < -self._radii] = np.nan
+        objects[(objects[:, 2] * self._centres).sum(1) < -self._radii] = np.nan
         return PosedStates(
             self._joints(poses, positions)[None],
             objects[None].copy(),
-            openings=np.array([self._opening(parts)]),
+            openings=self._fingers.opening(parts),
             part_poses=parts[None],
         )
 
@@ -103,7 +102,7 @@ class Binding:
                     f"The rig's link {part.name!r} is not in the simulator, whose links are "
                     f"{', '.join(names) or 'none'}. {_ADVICE}"
                 )
-            self.sources[index] = names[given.name]
+            self._sources[index] = names[given.name]
             self._offsets[index] = np.linalg.inv(given.own_frame)
 
     def _find_joints(self) -> None:
@@ -128,28 +127,12 @@ class Binding:
         joints = np.concatenate([positions, base[:3, 3], ball_angles(base)])[self._addresses]
         return np.where(self._turning, home + wrap(joints - home), joints)
 
-    def _opening(self, parts: np.ndarray) -> float:
-        """The one that puts the fingers nearest to where the simulator has them."""
-        rig = self._rig
-        hand = [part.body == len(rig.arm) and part.finger is None for part in rig.links]
-        if rig.gripper is None or not any(hand):
-            return 1.0
-        rows = [index for index, part in enumerate(rig.links) if part.finger is not None]
-        moves = rig.gripper.motions(OPENINGS)[:, np.array([part.finger for part in rig.fingers])]
-        gaps = ((parts[hand.index(True)] @ moves - parts[rows]) ** 2).sum((1, 2, 3))
-        return float(OPENINGS[gaps.argmin()])
-
     def _from_robot(self, poses: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """The world in the frame of a rig that does not say, by where the robot stands in both."""
         if not self._rig.links or self._floating is not None:
             return np.eye(4)
         in_rig = self._rig.poses(self._rig.states(positions[None, self._addresses]))[0, 0]
-        return in_rig @ np.linalg.inv(poses[self.sources[0]] @ self._offsets[0])
-
-    def _unseen_links(self) -> list[int]:
-        pairs = enumerate(zip(self._rig.links, self.sources, strict=False))
-        links = self.scene.links
-        return [i for i, (part, at) in pairs if part.name == links[at].name and not links[at].shows]
+        return in_rig @ np.linalg.inv(poses[self._sources[0]] @ self._offsets[0])
 
     def _check_link(self, part: Part, source: int) -> None:
         link = self.scene.links[source]
@@ -187,7 +170,26 @@ class Binding:
             to_part = part.own_frame.copy()
             centres = part.declared_bounds.mean(0), piece.mesh.moved(to_part).bounds.mean(0)
             to_part[:3, 3] += centres[0] - centres[1]
-            self.sources[row], self._offsets[row] = piece.root, np.linalg.inv(to_part)
+            self._sources[row], self._offsets[row] = piece.root, np.linalg.inv(to_part)
+
+
+class _Fingers:
+    """Finds the opening that puts a rig's fingers nearest to where a simulator has them."""
+
+    def __init__(self, rig: Rig) -> None:
+        on_hand = [row for row, part in enumerate(rig.links) if part.body == len(rig.arm)]
+        self._rows = [row for row in on_hand if rig.links[row].finger is not None]
+        self._palm = next((row for row in on_hand if row not in self._rows), None)
+        if rig.gripper is not None:
+            joints = np.array([part.finger for part in rig.fingers])
+            self._moves = rig.gripper.motions(OPENINGS)[:, joints].reshape(len(OPENINGS), -1)
+
+    def opening(self, parts: np.ndarray) -> np.ndarray:
+        """(1,) from (parts, 4, 4) poses."""
+        if self._palm is None or not self._rows:
+            return np.ones(1)
+        moves = np.linalg.inv(parts[self._palm]) @ parts[self._rows]
+        return OPENINGS[[np.square(self._moves - moves.ravel()).sum(1).argmin()]]
 
 
 def _has_shape(part: Part, piece: Piece) -> bool:

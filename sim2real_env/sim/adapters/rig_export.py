@@ -98,7 +98,10 @@ def _rig_text(survey: Survey, meshes: MeshFolder, leave_out: tuple[str, ...]) ->
         "  # Bodies that are not drawn. A fixed one shows as the photos have it.",
         f"  leave_out: {flow([*leave_out, *(links[i].name for i in mechanics.far)])}",
     ]
-    for why, found in (("markers", survey.markers), ("the table and room", mechanics.backdrop)):
+    for why, found in (
+        ("markers or decoration", survey.markers),
+        ("table or room", mechanics.backdrop),
+    ):
         more += [f"  # Also left out, as {why}: {flow([links[i].name for i in found])}"] * bool(
             found
         )

@@ -12,6 +12,7 @@ from sim2real_env.sim.adapters.scene import Link, Shape
 
 _SIZE_SHARE, _SIZE_M = 0.1, 0.002
 _ROUNDNESS = 0.15  # a cylinder has 0.79 of its box's area, and a sphere 0.52
+_FREEDOMS = 6  # so many joints may only set one object free
 _FLAT_M = 0.002  # what rises no higher lies in the table
 
 
@@ -45,18 +46,14 @@ class Roles:
 
     @cached_property
     def robot(self) -> int | None:
-        """The root of the mechanism with most motors, and then most joints."""
-
-        def merit(root: int) -> tuple[int, int]:
+        """The root of the mechanism with most joints and motors. A mocap body may drive it."""
+        merits = {}
+        for root in (root for root in dict.fromkeys(self.mechanisms) if root is not None):
             joints = [joint for index in self.below(root) for joint in self.links[index].joints]
-            return sum(joint.driven for joint in joints), len(joints)
-
-        roots = [root for root in dict.fromkeys(self.mechanisms) if root is not None]
-        return max(
-            (root for root in roots if merit(root)[0] or (merit(root)[1] and not self.roams(root))),
-            key=merit,
-            default=None,
-        )
+            motors = sum(joint.driven for joint in joints)
+            if motors or len(joints) > _FREEDOMS * self.roams(root):
+                merits[root] = len(joints) + motors
+        return max(merits, key=merits.__getitem__, default=None)
 
     def roams(self, root: int) -> bool:
         """Whether a mechanism goes anywhere on the table, unlike a door or a drawer."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.rig.meshes import Mesh
+from sim2real_env.rig.meshes import Mesh, join
 from sim2real_env.rig.states import transform, wrap
 from sim2real_env.sim.adapters.finding import scene_in
 from sim2real_env.sim.adapters.roles import Piece, Roles, drawable, has_shape
@@ -17,7 +17,7 @@ from sim2real_env.sim.adapters.scene import Joint, Names, Scene, ball_angles, fl
 
 EPISODES, _STEPS = 16, 24
 _REPEATS = 6  # an action that is kept up moves the robot farther than noise would
-_GRAZING_M = 0.001
+_GRAZING_M, _LEVEL_M = 0.001, 0.01
 _STILL = 1e-4  # metres, or entries of a rotation matrix
 
 
@@ -60,10 +60,10 @@ class Survey:
         self.fixtures = [i for i in self.roles.shown(left_out) if i not in (*things, *self.markers)]
         """The links of the robot and the furniture."""
         self._objects = self._gather_objects()
-        if not (self.fixtures or self._objects):
-            raise Sim2RealError("The simulator has nothing that a camera would see.")
         for index in self.fixtures:
             drawable(self.roles.links[index])
+        if not (self._objects or any(self.roles.mechanisms[i] is not None for i in self.fixtures)):
+            raise Sim2RealError("Nothing that a camera would see moves in this simulator.")
         height, self._table = self._find_table()
         self._shift = np.eye(4)
         self._shift[:3, 3] = -np.round([*self._find_foot(), height], 4)
@@ -183,9 +183,11 @@ class Survey:
             tops = heights.argmax(0)[np.isfinite(heights).any(0)]
             top = np.bincount(tops).argmax()
             under = heights[top][np.isfinite(heights[top])]
-            height, outline = np.sort(under)[len(under) // 2], surfaces[top].bounds[:, :2]
+            height = np.sort(under)[len(under) // 2]
+            level = [s for s in surfaces if abs(s.bounds[1, 2] - height) < _LEVEL_M]
+            outline = join([surfaces[top], *level]).bounds[:, :2]  # it may be made of several
         else:
-            height = min(mesh.bounds[0, 2] for mesh in things or robot or above)
+            height = min(mesh.bounds[0, 2] for mesh in [*things, *robot] or above)
             outline = np.array([[-np.inf] * 2, [np.inf] * 2])
         if not things and robot:  # poses are drawn from those that keep the links off the table
             height -= _GRAZING_M * (abs(robot[-1].bounds[0, 2] - height) < _GRAZING_M)

@@ -134,15 +134,12 @@ class Mechanics:
             return []
         start = next((n for n, name in enumerate(longest) if self._moves(name)), 0)
         trunk = longest[: max(start, len(longest) - _ARM_JOINTS) + 1]
-        prefixes = {
-            tuple(c[start:n])
-            for c in chains
-            for n in range(len(trunk), len(c) + 1)
-            if c[: len(trunk)] == trunk
-        }
-        ordered = [tuple(longest[start:]), *sorted(prefixes - {tuple(longest[start:])})]
-        ordered = [each for each in ordered if len(each) <= len(ordered[0])]
-        as_urdf = [[SimpleNamespace(name=name, type="moving") for name in each] for each in ordered]
+        branches = (c for c in [longest, *chains] if c[: len(trunk)] == trunk)
+        # As in a URDF, each joint ends a chain of its own.
+        ends = dict.fromkeys(
+            tuple(c[start : n + 1]) for c in branches for n in range(start, len(longest))
+        )
+        as_urdf = [[SimpleNamespace(name=name, type="moving") for name in each] for each in ends]
         return [joint.name for joint in arm_joints(as_urdf, dict.fromkeys(self._joints, True))]
 
     def _find_fingers(self, names: set[str]) -> dict[str, Mapping[str, Any] | None]:
