@@ -71,7 +71,7 @@ def board(
 def pose(
     rig: RigFile,
     photos: PhotoSource,
-    states: Annotated[Path, Option(help="The photos' joint log.")],
+    states: Annotated[Path | None, Option(help="The photos' joint log, if not their own.")] = None,
     masks: Annotated[
         Path | None, Option(help="A folder of the arm's masks, named as the photos.")
     ] = None,

@@ -12,8 +12,9 @@ from sim2real_env.fitting.calibration.markerless import PIXELS, fit_fixed
 from sim2real_env.fitting.calibration.result import Calibration, Destination
 from sim2real_env.perception.camera_photos import photos_by_camera, photos_of
 from sim2real_env.photos import Photos
-from sim2real_env.rig import read_table
+from sim2real_env.rig import StateTable
 from sim2real_env.rig.camera import pose_distance
+from sim2real_env.rig.table import known_states
 
 _MIN_PHOTOS, _MOST_PHOTOS = 4, 60
 
@@ -21,7 +22,7 @@ _MIN_PHOTOS, _MOST_PHOTOS = 4, 60
 def calibrate_pose(
     rig: PathLike,
     photos: PathLike,
-    states: PathLike,
+    states: PathLike | None = None,
     out: PathLike | None = None,
     *,
     masks: PathLike | None = None,
@@ -32,19 +33,23 @@ def calibrate_pose(
 
     A fixed one is placed by the arm, from a pose in the rig within about 10 cm and 10°. One on the
     arm is placed by the table's pattern, from within about 2 cm and 5°. The result is the first
-    camera's, with the rest under `others`. `masks` are for that first one.
+    camera's, with the rest under `others`. `masks` are for that first one. Without `states`, the
+    joints are a LeRobot data set's own, or are in the log beside the photos.
     """
     destination = Destination(rig, out, overwrite, camera)
     cell = destination.rig()
     sources = (
         photos_by_camera(cell, photos) if camera is None else {camera: photos_of(cell, photos)}
     )
+    table = known_states(states, cell, photos, *sources.values())
+    if table is None:
+        raise Sim2RealError(f"There is no joint log beside {photos}. Give one as --states.")
     (name, source), *rest = sources.items()
     destination = Destination(rig, out, overwrite, name)
-    done = [_place(destination, source, states, masks)]
+    done = [_place(destination, source, table, masks)]
     for name, source in rest:
         try:
-            done.append(_place(Destination(done[0].rig, None, False, name), source, states, None))
+            done.append(_place(Destination(done[0].rig, None, False, name), source, table, None))
         except Sim2RealError as error:
             placed = ", ".join(repr(each.camera) for each in done)
             raise Sim2RealError(
@@ -54,10 +59,9 @@ def calibrate_pose(
 
 
 def _place(
-    destination: Destination, source: Photos, states: PathLike, masks: PathLike | None
+    destination: Destination, source: Photos, table: StateTable, masks: PathLike | None
 ) -> Calibration:
     cell = destination.rig()
-    table = read_table(states, cell, source)
     names, images = source.load(cell.camera, cell.camera.size_of_at_most(PIXELS), _MOST_PHOTOS)
     known = table.states[table.rows_for(names)]
     if not table.has_joints or len(np.unique(known.joints.round(2), axis=0)) < _MIN_PHOTOS:
