@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -9,10 +10,21 @@ import pyarrow.parquet
 import pytest
 from typer.testing import CliRunner
 
-from sim2real_env import LeRobotObservation, Sim2RealError, read_table, record
+from harness.cells import painted_at_random
+from sim2real_env import (
+    LeRobotObservation,
+    Sim2RealError,
+    init_rig_from_env,
+    load_rig,
+    read_table,
+    record,
+    shipped,
+)
 from sim2real_env.cli import app
 from sim2real_env.datasets import episodes, lerobot_writer
 from sim2real_env.photos import Photos
+from sim2real_env.translate import TextureTranslator
+from tests.their_envs import ARM, Cell
 
 REACH_ID = "TritonXArmReach-v0"
 
@@ -150,6 +162,62 @@ def test_a_demonstrators_frames_are_read_back_with_the_demonstrators_joints(tmp_
         np.testing.assert_allclose(
             read_table(out, env.unwrapped.rig).states.joints[0], shown, atol=1e-6
         )
+
+
+def test_the_goal_and_the_fingers_are_written_and_read_back(tmp_path):
+    rig = load_rig(shipped("assets/grasp/rig.yaml"))
+    out = record("pick-place", tmp_path, 1, translator=painted_at_random(rig), image_size=32).folder
+    features = json.loads((out / "meta/info.json").read_text())["features"]
+    assert features["observation.environment_state"]["names"][-3:] == [
+        "target.2",
+        "place.0",
+        "place.1",
+    ]
+    assert rows_of(out, "meta/tasks.parquet")["task"][0].startswith("Pick up the ")
+    table, photos = read_table(out, rig), Photos.open(out, rig)
+    written = np.array(rows_of(out)["observation.state"])
+    np.testing.assert_array_equal(table.states.openings, written[:, 7])
+    kept = table.states.openings[table.rows_for([name for name, _ in photos.thinned(99).raw()])]
+    assert table.states.openings.min() < 0.8 < kept.min()
+
+
+class Swing(Cell):
+    """A user's own environment, which knows nothing of us."""
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {"is_success": outcome[0][1] > -1.95}
+
+
+def test_a_users_environment_is_recorded_by_their_expert_through_each_camera(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (urdf := tmp_path / "arm.urdf").write_text(ARM)
+    (tmp_path / "swinger.py").write_text("def act(env, observation):\n    return [9, 0, 0, -1]")
+    file = init_rig_from_env("rig.yaml", Cell(urdf))
+    side = "{size: [64, 48], matrix: [[60, 0, 32], [0, 60, 24], [0, 0, 1]], pose: %s}"
+    place = "{position: [0.4, 1, 0.6], looking_at: [0.3, 0, 0.1]}"
+    file.write_text(f"{file.read_text()}\nother_cameras:\n  side: {side % place}\n")
+    look = painted_at_random(rig := load_rig(file)).appearance
+    TextureTranslator(rig, replace(look, others={"side": look.look}), {}).save("t.safetensors")
+    for name, kind in (("Swing-v0", Swing), ("Mute-v0", Cell)):
+        spec = gymnasium.envs.registration.EnvSpec(name, kind, max_episode_steps=9)
+        monkeypatch.setitem(gymnasium.registry, name, replace(spec, kwargs={"urdf": urdf}))
+    options = {"translator": "t.safetensors", "image_size": 32}
+    with pytest.raises(Sim2RealError, match="Pass --fps"):
+        record("Swing-v0", "set", **options)
+    with pytest.raises(Sim2RealError, match="no expert_action"):
+        record("Swing-v0", "set", **options, fps=30)
+    options |= {"expert": "swinger.py:act", "fps": 30}
+    with pytest.raises(Sim2RealError, match="no `is_success`"):
+        record("Mute-v0", "set", **options)
+    out = record("Swing-v0", "set", 1, **options).folder
+    rows, states = rows_of(out), read_table(out, rig).states
+    assert rows["action"][0] == [1, 0, 0, -1]
+    assert np.shape(rows["observation.sim.state"]) == (9, 6)
+    assert np.shape(rows["observation.state"]) == (9, 4)
+    assert states.joints[0, 0] < 0.1 < states.joints[-1, 0]
+    first, other = (next(Photos.open(out, rig.through(name)).raw())[1] for name in rig.cameras)
+    assert np.abs(first - other.astype(int)).max() > 50
 
 
 @pytest.mark.parametrize(

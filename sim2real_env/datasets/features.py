@@ -89,10 +89,10 @@ class LeRobotObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
         )
 
     def observation(self, observation: Any) -> dict[str, np.ndarray]:
-        parts = {name: [observation[key] for key in self._vectors[name]] for name in self.names}
+        parts = {name: [observation[key] for key in keys] for name, keys in self._vectors.items()}
         parts[STATE][:0] = [observation[key] for key in self._arm] or [
             arm_in_view(self.env, self.rig)
         ]
         return {name: observation[key] for name, key in self._photos.items()} | {
-            name: np.concatenate(each, axis=None).astype(np.float32) for name, each in parts.items()
+            name: np.concatenate(parts[name], axis=None).astype(np.float32) for name in self.names
         }
