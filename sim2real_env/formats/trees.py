@@ -3,6 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+import cv2
+import numpy as np
+
 from sim2real_env.formats import schema
 from sim2real_env.render import Appearance, Lamp
 from sim2real_env.render.appearance import CameraLook
@@ -43,12 +46,19 @@ def rig_from_tree(tree: Tree) -> Rig:
 
 
 def appearance_to_tree(appearance: Appearance) -> Tree:
-    return _picked(schema.Appearance, appearance)
+    tree = _picked(schema.Appearance, appearance)
+    if (textures := appearance.textures) is not None:
+        stacked = textures.reshape(-1, *textures.shape[2:])
+        tree["textures"] = cv2.imencode(".png", stacked, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1]
+    return tree
 
 
 def appearance_from_tree(tree: Tree) -> Appearance:
     def with_room(node: Tree) -> Tree:
         return node | {"room": node["room"] and Room(**node["room"])}
 
+    if (textures := tree["textures"]) is not None and textures.ndim == 1:
+        stacked = np.asarray(cv2.imdecode(textures, cv2.IMREAD_UNCHANGED))
+        tree = tree | {"textures": stacked.reshape(-1, stacked.shape[1], *stacked.shape[1:])}
     others = {name: CameraLook(**with_room(node)) for name, node in tree["others"].items()}
     return replace(Appearance(**with_room(tree)), lamp=Lamp(**tree["lamp"]), others=others)
