@@ -118,6 +118,9 @@ def test_stand_in_photos_are_taken_through_the_camera_that_is_named(cell, tmp_pa
     states = sim2real_env.photograph(cell, tmp_path / "photos", 1, camera="wrist")
     expected = StandInCamera(cell, camera="wrist")(states)[0].astype(int)
     assert np.abs(read_photo(tmp_path / "photos/000.jpg") - expected).mean() < 2
+    sim2real_env.photograph(cell.with_camera(cell.camera.resized((32, 24))), tmp_path / "all", 1)
+    assert read_photo(tmp_path / "all/000.jpg").shape == (24, 32, 3)
+    assert np.abs(read_photo(tmp_path / "all/wrist/000.jpg") - expected).mean() < 8
     with pytest.raises(Sim2RealError, match="cameras are camera, wrist, not 'top'"):
         sim2real_env.photograph(cell, tmp_path / "top", 1, camera="top")
     assert not (tmp_path / "top").exists()

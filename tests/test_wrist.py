@@ -19,6 +19,7 @@ from sim2real_env.rig.camera import pose_distance
 from sim2real_env.rig.camera_poses import with_wrist_turned
 from sim2real_env.rig.editing import write_camera
 from sim2real_env.training import Run
+from sim2real_env.translate.lamp import find_lamp
 
 WRIST = """cameras:
   wrist:
@@ -85,6 +86,22 @@ def cell(path):
     return load_rig(path)
 
 
+@pytest.fixture
+def quick_fit(monkeypatch):
+    """Without the search for shapes and for the lamp."""
+    monkeypatch.setattr("sim2real_env.fitting.self_pairing.SelfPairing.pair", lambda self: None)
+    monkeypatch.setattr(
+        sys.modules["sim2real_env.fitting.fit"], "find_lamp", lambda rig, *_: Lamp.over(rig)
+    )
+
+
+def test_the_lamp_is_found_from_the_shadows_under_the_wrist(cell):
+    states, true = turning(cell, 16), Lamp.over(cell)
+    found = find_lamp(cell, shots(cell, states), states)
+    ways = [each.position - each.cell[:3] for each in (true, found)]
+    assert ways[0] @ ways[1] > np.cos(np.radians(12)) * np.linalg.norm(ways, axis=1).prod()
+
+
 def test_a_mount_is_found_from_the_table_alone(path, cell, tmp_path):
     states, start = turning(cell, 30), moved(cell.camera, OFF)
     log = saved(tmp_path / "photos", cell, states, {"wrist": shots(cell, states)}, objects=False)
@@ -132,7 +149,7 @@ def test_photos_that_cannot_tell_the_mount_are_refused(cell, fault, message):
     assert message in said
 
 
-def test_a_wrist_camera_alone_learns_the_table_and_the_room(cell, tmp_path):
+def test_a_wrist_camera_alone_learns_the_table_and_the_room(cell, tmp_path, quick_fit):
     cell, both = lightened(replace(cell, parts=cell.links)), turning(cell, 50)
     both.joints[::2, 5] -= np.linspace(0.3, 1.3, 25)  # up from the table, to see past it
     both = cell.states(both.joints)
@@ -155,12 +172,8 @@ def test_a_wrist_camera_alone_cannot_find_objects(cell, tmp_path):
 
 
 def test_one_translator_paints_each_camera_at_its_own_size_and_exposure(
-    cell, rig, tmp_path, monkeypatch
+    cell, rig, tmp_path, quick_fit
 ):
-    monkeypatch.setattr("sim2real_env.fitting.self_pairing.SelfPairing.pair", lambda self: None)
-    monkeypatch.setattr(
-        sys.modules["sim2real_env.fitting.fit"], "find_lamp", lambda rig, *_: Lamp.over(rig)
-    )
     cell = lightened(
         replace(cell, cameras=cell.cameras | {"front": rig.camera.resized((160, 120))})
     )

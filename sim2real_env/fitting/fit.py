@@ -172,10 +172,8 @@ def _fit_textures(
         job = InheritingFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
         job.inherit(head.old, head.parts)
         sought[head.kept], most_steps = False, TEXTURE_STEPS  # a known object may be left out
-    name, steps = (
-        f"fitting ({fingerprint(vars(states))[:4]})",
-        steps or min(most_steps, job.enough_steps),
-    )
+    name = f"fitting ({fingerprint(vars(states))[:4]})"
+    steps = steps or min(most_steps, job.enough_steps)
     curves = run.train(name, job, steps) if job.sees_parts else {}
     translator = TextureTranslator(rig, _with_every_backdrop(rig, job), {})
     lights = judge_fit(run, translator, photos, states, sought) if is_fixed else states.lights
