@@ -31,17 +31,6 @@ def caption(image: np.ndarray, text: str, at: np.ndarray | tuple[float, float] =
         )
 
 
-def heat(image: np.ndarray, heatmap: np.ndarray) -> np.ndarray:
-    """The image dimmed, with an (h, w) heatmap glowing over it."""
-    glow = cv2.resize(
-        heatmap / (heatmap.max() + 1e-9), image.shape[1::-1], interpolation=cv2.INTER_CUBIC
-    )
-    colours = cv2.applyColorMap(
-        (255 * glow.clip(0, 1) ** 0.5).astype(np.uint8), cv2.COLORMAP_INFERNO
-    )
-    return cv2.addWeighted(image, 0.45, np.ascontiguousarray(colours[..., ::-1]), 0.9, 0)
-
-
 class VideoFile(AbstractContextManager["VideoFile"]):
     """Frames written so far are kept even if the program ends in an error."""
 

@@ -181,5 +181,5 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
         archive.extractall(tmp_path / "site")
         assert sum(entry.file_size for entry in archive.infolist()) < 45e6
     script = "import sim2real_env.cli as c; assert 'site' in c.__file__; c.main()"
-    assert "reached 5 of 5" in python("-c", script, "demo", cwd=tmp_path / "site")
+    assert "placed 3 of 3" in python("-c", script, "demo", cwd=tmp_path / "site")
     assert Image.open(tmp_path / "site/demo.gif").n_frames > 20
