@@ -1,5 +1,6 @@
 """What the hand does to objects, by geometry alone: for when a camera cannot see them."""
 
+import math
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -47,10 +48,14 @@ class Hand:
 
     def span(self, tool_pose: np.ndarray, pose: np.ndarray, k: int) -> tuple[float, float] | None:
         """The least and greatest y of object k where it is level with the pads, if it is."""
-        relative = np.linalg.inv(tool_pose) @ pose
-        if not np.abs(relative[:3, 3]).max() < 2 * self._objects[k].radius_m + _PAD_LENGTH_M:
+        if (
+            not math.dist(tool_pose[:3, 3], pose[:3, 3])
+            < 2 * self._objects[k].radius_m + _PAD_LENGTH_M
+        ):
             return None
-        x, y, z = placed(relative, self._object_dots[k]).T
+        relative = tool_pose[:3, :3].T @ pose[:3]
+        relative[:, 3] -= tool_pose[:3, 3] @ tool_pose[:3, :3]
+        x, y, z = relative @ self._object_dots[k]
         level = y[(np.abs(x) < _PAD_HALF_WIDTH_M) & (z > -_PAD_LENGTH_M) & (z < _FIT_M)]
         return (float(level.min()), float(level.max())) if len(level) else None
 
@@ -58,11 +63,9 @@ class Hand:
         """How much wider the gap is than object k. NaN unless its middle is between the pads."""
         if self._gripper is None or (span := self.span(tool_pose, pose, k)) is None:
             return np.nan
-        gap_m, aside_m = (
-            self._gripper.gap_m(opening),
-            np.mean(span) - self._gripper.middle_m(opening),
-        )
-        return float(gap_m - np.ptp(span)) if abs(aside_m) < gap_m / 2 + _FIT_M else np.nan
+        gap_m, middle_m = float(self._gripper.gap_m(opening)), self._gripper.middle_m(opening)
+        is_between = abs(sum(span) / 2 - middle_m) < gap_m / 2 + _FIT_M
+        return gap_m - (span[1] - span[0]) if is_between else np.nan
 
     def holds(self, tool_pose: np.ndarray, opening: float, pose: np.ndarray, k: int) -> bool:
         return abs(self.slack_m(tool_pose, opening, pose, k)) < _FIT_M
@@ -73,7 +76,8 @@ class Hand:
 
     @cached_property
     def _object_dots(self) -> list[np.ndarray]:
-        return [_dotted(part) for part in self._objects]
+        """Each (4, P), homogeneous."""
+        return [np.insert(_dotted(part), 3, 1, axis=1).T.copy() for part in self._objects]
 
 
 _HANDS: WeakKeyDictionary[Rig, Hand] = WeakKeyDictionary()

@@ -62,7 +62,7 @@ class Gripper:
 
     def middle_m(self, opening: float) -> float:
         """The y halfway between the pads, which is 0 unless one jaw is fixed."""
-        return float(np.interp(opening, OPENINGS, self.pads_m.mean(1)))
+        return float(np.interp(opening, OPENINGS, self._middles_m))
 
     def is_gripping(self, opening: float, rate: float) -> bool:
         """Whether fingers that open by `rate` a second have stalled on something."""
@@ -74,6 +74,10 @@ class Gripper:
         below = places.astype(int)
         sampled, slopes = self._motions
         return sampled[below] + (places - below)[:, None, None, None] * slopes[below]
+
+    @cached_property
+    def _middles_m(self) -> np.ndarray:
+        return self.pads_m.mean(1)
 
     @cached_property
     def _gaps_m(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 from sim2real_env.rig.gripper import Gripper
 
 _GAIN_IN_CONTACT = 0.25  # at full speed, the force would swing about its mark
+_DEAD_BAND = 0.15
 _STALL_FORCES = 20  # what a finger's joint can bear, in units of the gripper's force
 
 
@@ -33,7 +34,8 @@ class FingerDrive:
     def advance(self, seconds: float, pressing_n: float = 0.0) -> None:
         """Set off for where the fingers will be after that time, if each pad presses so hard."""
         lacking = max(1 - pressing_n / (self.grip * self._gripper.force_n), -1)
-        lacking *= _GAIN_IN_CONTACT if pressing_n else 1
+        if pressing_n:
+            lacking *= _GAIN_IN_CONTACT * (abs(lacking) > _DEAD_BAND)
         speed = (
             (-lacking if self.command < 0 else self.command) * self.grip / self._gripper.stroke_s
         )

@@ -26,7 +26,7 @@ _FREE_HZ = 30  # enough for an arm that touches nothing
 # it has the points to stand on, and is then pushed out underneath.
 _CONTACT_HZ = 240
 _GRASP_HZ = 120  # enough for the iterative solver
-_FREE_ITERATIONS, _CONTACT_ITERATIONS = 300, 50  # with fewer, joints lag where two axes line up
+_FREE_ITERATIONS, _CONTACT_ITERATIONS = 150, 50  # with fewer, joints lag where two axes line up
 _NEAR_M = 0.005
 _STILL_M_PER_S, _STILL_RAD_PER_S = 0.001, 0.02
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
@@ -257,31 +257,34 @@ class World:
         return False
 
     def _step_in_contact(self) -> None:
-        client, contacts, pushed = self.client, set[Contact](), False
-        substeps = max(1, round(self._period_s * self._contact_hz))
+        client, arm, contacts, pushed = self.client, self.arm, set[Contact](), False
+        substeps, seen = max(1, round(self._period_s * self._contact_hz)), set[tuple[int, ...]]()
         self._set_rate(self._period_s / substeps, self._contact_hz)
         for _ in range(substeps):
             if self._fingers:
                 self._fingers.advance(self._period_s / substeps, self._pressing_n)
             client.stepSimulation()
-            self._pressing_n = 0.0
-            for _, a, b, link_a, link_b, _, _, _, _, force, *_ in client.getContactPoints():
-                names = self._names.get((a, link_a)), self._names.get((b, link_b))
-                if force > 0 and names[0] and names[1]:
-                    touched = {self.objects.index(body) for body in (a, b) if body != self.arm}
-                    if len(touched) == 1 or touched & self._loose:
-                        contacts.add(frozenset((names[0], names[1])))
-                        pushed |= len(touched) == 1
-                        self._pressing_n += force / 2 * (len(touched) == 1)
-                        for k in sorted(touched - self._loose):
-                            self._loosen(k)
+            points = [
+                p for p in client.getContactPoints() if p[9] > 0 and self._table not in p[1:3]
+            ]
+            self._pressing_n = sum(p[9] for p in points if arm in p[1:3]) / 2
+            for pair in sorted({point[1:5] for point in points} - seen):
+                a, b, link_a, link_b = pair
+                touched = {self.objects.index(body) for body in (a, b) if body != arm}
+                if len(touched) == 1 or touched & self._loose:
+                    seen.add(pair)
+                    contacts.add(frozenset((self._names[a, link_a], self._names[b, link_b])))
+                    pushed |= len(touched) == 1
+                    for k in sorted(touched - self._loose):
+                        self._loosen(k)
         self._set_rate(self._period_s, _FREE_HZ)
         self._read_joints()
         self._restore_resting()
         self.contacts = frozenset(contacts)
         for k in self._loose:
             centre, turn = client.getBasePositionAndOrientation(self.objects[k])
-            self._poses[k, :3, :3] = rotation = Rotation.from_quat(turn).as_matrix()
+            rotation = np.reshape(client.getMatrixFromQuaternion(turn), (3, 3))
+            self._poses[k, :3, :3] = rotation
             self._poses[k, :3, 3] = centre - rotation @ self._centroids[k]
         if self._loose and not pushed and all(map(self._is_still, self._loose)):
             self.place_objects(self._poses)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from sim2real_env.control.modes import ToolTarget, yaw_of
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.rig import Rig, States
-from sim2real_env.rig.grasps import placed
+from sim2real_env.rig.grasps import Hand, placed
 from sim2real_env.rig.hulls import hull_of
 from sim2real_env.rig.states import wrap
 from sim2real_env.tasks.placing import CLEARANCE_M, TIP_CLEARANCE_M, Placing
@@ -71,8 +71,8 @@ class PickPlace(Placing):
     def achieved_and_desired(self, now: Moment) -> tuple[np.ndarray, np.ndarray]:
         """A fourth number keeps the task from being done while the fingers are on the object."""
         k, (position, place) = self.target(now.goal), super().achieved_and_desired(now)
-        held = self.hand.holds(now.tool_pose, now.opening, now.object_poses[k], k)
-        return np.append(position, 2 * self.tolerance * held), np.append(place, 0)
+        held = 2 * self.tolerance * _holds(self.hand, now, k)
+        return np.array([*position.tolist(), held]), np.array([*place.tolist(), 0])
 
     def expert(self, now: Moment) -> ToolTarget:
         k, tool, yaw = self.target(now.goal), now.tool_position, float(yaw_of(now.tool_pose))
@@ -81,7 +81,7 @@ class PickPlace(Placing):
             return self.lost(now)
         hull, way = placed(pose, hull_of(self.rig.objects[k])), now.goal["place"] - pose[:2, 3]
         slack_m = self.hand.slack_m(now.tool_pose, now.opening, pose, k)
-        if now.gripping and self.hand.holds(now.tool_pose, now.opening, pose, k):
+        if now.gripping and _holds(self.hand, now, k):
             return self._carry(now, hull, way)
         if math.hypot(*way) < 0.75 * self.tolerance and hull[:, 2].min() < 2 * _NEAR_M:
             z = tool[2] if slack_m < _SPARE_M and now.opening < 0.95 else self.over_m + CLEARANCE_M
@@ -139,6 +139,11 @@ class PickPlace(Placing):
     @cached_property
     def _half_sides_m(self) -> np.ndarray:
         return self.half_sides_m(1, self.rig.tallest_m + CLEARANCE_M / 2)
+
+
+@lru_cache(2)  # one step asks this four times, of two moments
+def _holds(hand: Hand, now: Moment, k: int) -> bool:
+    return hand.holds(now.tool_pose, now.opening, now.object_poses[k], k)
 
 
 def _across(points: np.ndarray, yaws: np.ndarray) -> np.ndarray:

@@ -95,7 +95,9 @@ class Placing(TargetTask):
         return goal | {"place": places[merit.argmax()]}
 
     def achieved_and_desired(self, now: Moment) -> tuple[np.ndarray, np.ndarray]:
-        return now.object_positions[self.target(now.goal)], np.append(now.goal["place"], 0)
+        return now.object_positions[self.target(now.goal)], np.array(
+            [*now.goal["place"].tolist(), 0]
+        )
 
     def distance(self, now: Moment) -> float:
         return math.dist(*(each.tolist() for each in self.achieved_and_desired(now)))
