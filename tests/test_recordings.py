@@ -112,7 +112,7 @@ def test_joints_are_found_by_name_in_either_unit(make, rig, state, names, notes)
 @pytest.mark.parametrize(
     ("state", "names", "message", "notes", "scale"),
     [
-        (np.degrees(JOINTS / 2), NAMES, "degrees or normalised to ±100", "angles: degrees", 0.5),
+        (np.degrees(JOINTS / 2), NAMES, "degrees or normalised to ±100", "Angles: Deg", 0.5),
         (JOINTS / 3, NAMES, "radians or normalised to ±1\\b", "angles: radians", 1 / 3),
         (JOINTS, [f"motor_{n}" for n in range(7)], "tool's pose", None, None),
         (np.c_[JOINTS, JOINTS], [f"{a}_{n}" for a in "lr" for n in NAMES], "joints: ", None, None),

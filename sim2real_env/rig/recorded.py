@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.recordings.layout import NOTES, STATE, Recording
@@ -47,6 +47,12 @@ class Notes(Section):
     angles: Literal["radians", "degrees"] | None = None
     gripper: GripperNote | None = None
     cameras: dict[str, str] = {}  # noqa: RUF012
+
+    @field_validator("angles", mode="before")
+    @classmethod
+    def _spelt_out(cls, given: object) -> object:
+        word = str(given).lower()
+        return next((u for u in ("radians", "degrees") if word in (u, u[:-1], u[:3])), given)
 
     @classmethod
     def read(cls, path: Path) -> "Notes":
