@@ -78,7 +78,7 @@ def test_cameras_are_matched_by_name_and_never_guessed(make, rig):
     assert numbers(Photos.open(root / "2/side", rig))[0] == 7
     for path, seen_by, message in (
         (root, rig, "Which camera .* Front, side"),
-        (root / "top", rig, "no camera 'top'"),
+        (root / "top", rig, "no file or camera 'top'"),
         (root / "front", two, "leave 'front' out"),
         (root, other, "cameras: {top: Front}"),
         (root / "front/side", rig, "may name one camera"),
@@ -86,6 +86,8 @@ def test_cameras_are_matched_by_name_and_never_guessed(make, rig):
     ):
         with pytest.raises(Sim2RealError, match=message):
             Photos.open(path, seen_by)
+    with pytest.raises(Sim2RealError, match=r"no file or camera 'poses\.csv'"):
+        read_table(root / "poses.csv", rig)
     (root / "meta/sim2real.yaml").write_text("cameras: {top: side}")
     assert numbers(Photos.open(root, other))[0] == 23
 

@@ -62,40 +62,57 @@ class Notes(Section):
 
 def camera_feature(recording: Recording, rig: Rig | None) -> str:
     """The feature that holds the frames of the camera that `rig` is seen by."""
-    root, picked, offered = recording.root, recording.camera, recording.cameras
+    root, offered, picked = recording.root, recording.cameras, _picked(recording)
     if not offered:
         raise Sim2RealError(f"{root} has no colour camera.")
-    keys = {name_key(alias): key for name, key in offered.items() for alias in (name, key)}
-    listed = f"its cameras are {', '.join(offered)}"
-    if picked is not None and name_key(picked) not in keys:
-        raise Sim2RealError(f"{root} has no camera {picked!r}: {listed}.")
-    ours = [] if rig is None else list(rig.cameras)
-    if len(ours) <= 1 and picked is not None:
-        return keys[name_key(picked)]
-    aliases = {name_key(a): b for a, b in Notes.read(root / NOTES).cameras.items()}
-    wanted = aliases.get(name_key(ours[0]), ours[0]) if ours else ""
-    if (key := keys.get(name_key(wanted))) is not None:
-        if picked is not None and keys[name_key(picked)] != key:
+    is_alone = rig is None or len(rig.cameras) == 1
+    if is_alone and picked is not None:
+        return picked
+    if rig is not None:
+        ours, notes = rig.camera_name, Notes.read(root / NOTES)
+        alias = {name_key(a): b for a, b in notes.cameras.items()}.get(name_key(ours))
+        if (key := _feature_named(recording, alias or ours)) is not None:
+            if picked not in (None, key):
+                raise Sim2RealError(
+                    f"The frames of the rig's camera {ours!r} are needed here, so leave "
+                    f"{recording.camera!r} out of the path after {root}."
+                )
+            return key
+        if alias or not is_alone:
             raise Sim2RealError(
-                f"The frames of the rig's camera {ours[0]!r} are needed here, so leave {picked!r} "
-                f"out of the path after {root}."
+                f"{root} has no camera {alias or ours!r}, only {', '.join(offered)}. Say which is "
+                f"the rig's {ours!r} in {root / NOTES}, as in "
+                f"`cameras: {{{ours}: {min(offered)}}}`."
             )
-        return key
-    if len(ours) > 1 or (ours and name_key(ours[0]) in aliases):
-        raise Sim2RealError(
-            f"{root} has no camera {wanted!r}: {listed}. Say which is the rig's {ours[0]!r} in "
-            f"{root / NOTES}, as in `cameras: {{{ours[0]}: {min(offered)}}}`."
-        )
     if len(offered) > 1:
         raise Sim2RealError(
-            f"Which camera of {root} is meant? Add its name to the path, as in "
-            f"{root / min(offered)}: {listed}."
+            f"Which camera of {root} is meant? It has {', '.join(offered)}. Add one to the path, "
+            f"as in {root / min(offered)}."
         )
     return offered[min(offered)]
 
 
+def _feature_named(recording: Recording, name: str) -> str | None:
+    pairs = recording.cameras.items()
+    return next(
+        (key for short, key in pairs if name_key(name) in map(name_key, (short, key))), None
+    )
+
+
+def _picked(recording: Recording) -> str | None:
+    """The feature of the camera that the path names."""
+    name = recording.camera
+    if (key := name and _feature_named(recording, name)) or name is None:
+        return key
+    raise Sim2RealError(
+        f"{recording.root} has no file or camera {name!r}. Its cameras are "
+        f"{', '.join(recording.cameras) or 'none'}."
+    )
+
+
 def recorded_states(recording: Recording, rig: Rig) -> tuple[States, bool]:
     """Each frame's state, with no objects, and whether the gripper's opening is logged."""
+    _picked(recording)  # or a misspelt table inside the folder would mean the data set itself
     notes, features = Notes.read(recording.root / NOTES), recording.info.features
     try:
         if notes.state not in features:
