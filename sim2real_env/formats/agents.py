@@ -14,6 +14,7 @@ class Layout(Node):
     labelled: bool
     selectors: tuple[str, ...]
     positions: tuple[str, ...]
+    headings: tuple[str, ...]
 
 
 class Encoder(Node):

@@ -13,6 +13,8 @@ TURN = 10
 """Numbers that tell a rotation: the x and z axes, then the second and fourth harmonics of yaw."""
 WIDTH = 3 + TURN + 1 + 4
 """A keypoint's numbers: its position, its turn, a confidence, and four that no label constrains."""
+YAW_HARMONICS = {2: [9, 11], 4: [10, 12]}
+"""Where those numbers have each harmonic's cosine and sine. A box's looks give only these."""
 
 _STRIDE, _CROP = 4, 24  # pixels
 _NEAR_PX = 7.0  # a crop that is further than this from its keypoint is not asked where that is

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sim2real_env.learning.keypoints import YAW_HARMONICS
 from sim2real_env.perception.anchors import Anchors
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size
@@ -30,7 +31,7 @@ class Labeller:
                 moved = self.rig.poses(states)[:, camera.mount.part] @ camera.mount.camera_to_part
                 seen = (camera.camera_to_base @ np.linalg.inv(moved))[:, None] @ poses
             points = transform(seen, self.anchors.centres)
-            yaws = np.arctan2(seen[..., 1, :1], seen[..., 0, :1]) * [2, 4]
+            yaws = np.arctan2(seen[..., 1, :1], seen[..., 0, :1]) * list(YAW_HARMONICS)
             turns = seen[..., :3, 0], seen[..., :3, 2], np.cos(yaws), np.sin(yaws)
             labels[key] = np.concatenate([camera.project(points), *turns], -1, dtype=np.float32)
             labels[key][~camera.sees(points)] = np.nan

@@ -7,7 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sim2real_env.learning.keypoints import WIDTH, FreeKeypoints, LabelledKeypoints, Losses
+from sim2real_env.learning.keypoints import (
+    WIDTH,
+    YAW_HARMONICS,
+    FreeKeypoints,
+    LabelledKeypoints,
+    Losses,
+)
 from sim2real_env.perception.networks import Residual
 from sim2real_env.rig.camera import Camera, view_in
 from sim2real_env.training import half_precision
@@ -15,7 +21,7 @@ from sim2real_env.training import half_precision
 Batch = dict[str, Tensor]
 
 _LEAST_SPREAD = 0.05  # so that a joint that hardly moved in training is not magnified
-_PAIR = 9  # numbers for the offset between two positions
+_FINE_M = 0.02  # offsets are also told on this scale, which is what a grasp turns on
 _HIDDEN = 192
 
 
@@ -30,12 +36,14 @@ class Layout:
     labelled: bool  # whether the keypoints are the simulator's, in metres
     selectors: tuple[str, ...]  # one-hot vectors that each pick a keypoint, such as `target`
     positions: tuple[str, ...]  # vectors of two or three numbers, taken for metres
+    headings: tuple[str, ...]  # but for those that are a yaw's cosine and sine
 
 
 class EncoderNet(nn.Module):
     """Keypoints from each image, the other observations, and the offsets between all positions.
 
     An offset is what most actions depend on, and a network this small learns slowly to subtract.
+    So offsets, and the keypoints' yaws, are also given as seen along each heading.
     """
 
     mean: Tensor
@@ -53,10 +61,12 @@ class EncoderNet(nn.Module):
         self.register_buffer("mean", torch.zeros(length))
         self.register_buffer("spread", torch.ones(length))
         self.register_buffer("centre", torch.zeros(3))
-        picked = views * (len(layout.selectors) or count * layout.labelled)
-        self._pairs = [each.tolist() for each in np.triu_indices(picked + len(layout.positions), 1)]
-        points = views * (count + len(layout.selectors))
-        self.width = length + points * WIDTH + len(self._pairs[0]) * _PAIR
+        self._related = views * (len(layout.selectors) or count * layout.labelled)
+        self._pairs = [
+            i.tolist() for i in np.triu_indices(self._related + len(layout.positions), 1)
+        ]
+        blank = {key: torch.zeros(1, n) for key, n in layout.vectors.items()} | {"": torch.zeros(1)}
+        self.width = self.relate(torch.zeros(1, views, count, WIDTH), blank).shape[1]
 
     def calibrate(self, batch: Batch, labels: list[tuple[Camera, np.ndarray]]) -> None:
         """Take the scales from some observations, and from each camera's labels if it has any."""
@@ -92,19 +102,26 @@ class EncoderNet(nn.Module):
         layout = self.layout
         picked = [torch.einsum("nckw,nk->ncw", keypoints, batch[key]) for key in layout.selectors]
         points = torch.cat([*picked, keypoints.flatten(1, 2)], 1)
-        scaled = torch.cat([10 * (points[..., :3] - self.centre), points[..., 3:]], 2)
-        related = points[:, : len(picked) * len(self.cameras) or None] if layout.labelled else None
-        places = [points[:, :0, :3] if related is None else related[..., :3]]
-        places += [
+        related = points[:, : self._related]
+        places = [
             functional.pad(batch[key], (0, 3 - layout.vectors[key]))[:, None]
             for key in layout.positions
         ]
-        first, second = (torch.cat(places, 1)[:, rows] for rows in self._pairs)
+        first, second = (torch.cat([related[..., :3], *places], 1)[:, i] for i in self._pairs)
         offsets = first - second
         across = (offsets[..., :2].square().sum(2, keepdim=True) + 0.004**2).sqrt()
-        pairs = 10 * offsets, (offsets / 0.02).tanh(), offsets[..., :2] / across, across.log() + 3
-        parts = self.normalised(batch), scaled.flatten(1), torch.cat(pairs, 2).flatten(1)
-        return torch.cat(parts, 1)
+        parts = [self.normalised(batch), 10 * (points[..., :3] - self.centre), points[..., 3:]]
+        parts += [
+            10 * offsets,
+            (offsets / _FINE_M).tanh(),
+            offsets[..., :2] / across,
+            across.log() + 3,
+        ]
+        for key in layout.headings:
+            yaws = torch.atan2(batch[key][:, 1:], batch[key][:, :1])
+            parts += [(_turned(offsets[..., :2], -yaws) / _FINE_M).tanh()]
+            parts += [_turned(related[..., at], -n * yaws) for n, at in YAW_HARMONICS.items()]
+        return torch.cat([part.flatten(1) for part in parts], 1)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.relate(self.see(batch)[0], batch)
@@ -112,6 +129,12 @@ class EncoderNet(nn.Module):
     def _vectors(self, batch: Batch) -> Tensor:
         nothing = self.mean.new_empty(len(next(iter(batch.values()))), 0)
         return torch.cat([nothing, *(batch[key].flatten(1) for key in self.layout.vectors)], 1)
+
+
+def _turned(vectors: Tensor, angles: Tensor) -> Tensor:
+    """(N, M, 2) vectors, by (N, 1) angles."""
+    (x, y), cos, sin = vectors.unbind(2), angles.cos(), angles.sin()
+    return torch.stack([cos * x - sin * y, sin * x + cos * y], 2)
 
 
 class ActionHead(nn.Module):

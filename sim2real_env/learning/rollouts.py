@@ -72,6 +72,10 @@ class Rollouts:
         labeller = self.labeller
         keypoints = _FREE_KEYPOINTS if labeller is None else len(labeller.anchors)
         binary = [key for key in self.vectors if np.isin(seen[key], (0, 1)).all()]
+        short = [key for key, n in self.vectors.items() if n in (2, 3) and key not in binary]
+        unit = [
+            key for key in short if np.allclose(np.linalg.norm(seen[key], axis=1), 1, atol=0.02)
+        ]
         return Layout(
             self.images,
             self.images if labeller is None else {k: c.size for k, c in labeller.cameras.items()},
@@ -83,7 +87,8 @@ class Rollouts:
                 for key in binary
                 if labeller and self.vectors[key] == keypoints and (seen[key].sum(1) == 1).all()
             ),
-            tuple(key for key, n in self.vectors.items() if n in (2, 3) and key not in binary),
+            tuple(key for key in short if key not in unit),
+            tuple(key for key in unit if self.vectors[key] == 2),
         )
 
     def _see(self, observation: Any) -> None:
