@@ -117,7 +117,7 @@ def test_a_keypoint_at_its_labelled_pixel_is_at_its_true_place(rig):
     labeller = Labeller(rig, "objects", {"image": (rig.camera_name, (128, 128))})
     states = rig.states(objects=sample_objects(rig, 100, np.random.default_rng(0)))
     states.object_poses[80:, :, 2, 3] += 0.15
-    labels, network = labeller(states)["image"], LabelledKeypoints(5, 96, 128)
+    labels, network = labeller(states)["image"], LabelledKeypoints(5, (128, 96), 0, 0)
     network.calibrate(labeller.cameras["image"], labels)
     rays = network._rays_through(torch.from_numpy(labels[:80, :, :2]))
     found = network.origin + rays / (rays * network.planes).sum(2, keepdim=True)

@@ -17,7 +17,7 @@ from sim2real_env.learning.jobs import AgentTraining, Expert
 from sim2real_env.learning.rollouts import ENVIRONMENTS, Rollouts
 from sim2real_env.training import Run
 
-STEPS, EPISODES = 6000, 100
+STEPS, EPISODES = 5000, 100
 _LONGEST_EPISODE = 1000  # in a test of an environment that has no time limit
 
 

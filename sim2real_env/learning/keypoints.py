@@ -1,12 +1,14 @@
 """Networks that turn one camera's image into a few numbers for each keypoint."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from sim2real_env.perception.networks import Residual, block
-from sim2real_env.rig import Camera
+from sim2real_env.rig.camera import Camera, Size
 from sim2real_env.training import half_precision
 
 TURN = 10
@@ -18,9 +20,16 @@ YAW_HARMONICS = {2: [9, 11], 4: [10, 12]}
 
 _STRIDE, _CROP = 4, 24  # pixels
 _NEAR_PX = 7.0  # a crop that is further than this from its keypoint is not asked where that is
-_MOST_DEPTH_M = 10.0
+_LEAST_DEPTH_M, _MOST_DEPTH_M = 0.05, 10.0
 
 Losses = dict[str, Tensor]
+
+
+class Known(NamedTuple):
+    """The parts of an observation that hint at what is carried."""
+
+    scalars: Tensor  # (N, S), such as the fingers' opening
+    positions: Tensor  # (N, P, 3), such as the tool's
 
 
 class Heatmaps(nn.Module):
@@ -77,14 +86,20 @@ class LabelledKeypoints(nn.Module):
 
     Positions are metres in the base frame. A mounted camera is taken to stand where it does at
     home, so its positions move with the tool.
+
+    A small crop hardly shows depth. So the network chooses between the depth at which the keypoint
+    usually lies along its ray, and that of a known position, and only corrects its choice.
     """
 
     rays: Tensor  # (H, W, 3) base-frame directions, scaled to one metre of depth
     origin: Tensor  # (3,) the camera's position
+    facing: Tensor  # (3,) its axis
     planes: Tensor  # (K, 3) whose product with a ray is each keypoint's usual inverse depth
 
-    def __init__(self, keypoints: int, height: int, width: int) -> None:
+    def __init__(self, keypoints: int, size: Size, scalars: int, positions: int) -> None:
         super().__init__()
+        width, height = size
+        self.register_buffer("facing", torch.zeros(3))
         self.register_buffer("rays", torch.zeros(height, width, 3))
         self.register_buffer("origin", torch.zeros(3))
         self.register_buffer("planes", torch.zeros(keypoints, 3))
@@ -94,9 +109,9 @@ class LabelledKeypoints(nn.Module):
             block(32, 48, 2), Residual(block(48, 48)), block(48, 64, 2), Residual(block(64, 64))
         )
         self.gather = nn.Linear(64 * (_CROP // 8) ** 2, 192, bias=False)
-        self.place = nn.Linear(32 + 2 + keypoints, 192)
+        self.place = nn.Linear(32 + 2 + keypoints + scalars + 4 * positions, 192)
         self.mix = nn.Sequential(nn.LayerNorm(192), nn.SiLU(), nn.Linear(192, 192), nn.SiLU())
-        self.head = nn.Linear(192, keypoints * (WIDTH - 1))
+        self.head = nn.Linear(192, keypoints * (WIDTH - 1 + positions))
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
 
@@ -104,12 +119,17 @@ class LabelledKeypoints(nn.Module):
         """Take the lens, and fit the planes to (N, K, 3 + TURN) labels: depth then starts right."""
         self.rays.copy_(torch.from_numpy(camera.pixel_rays))
         self.origin.copy_(torch.from_numpy(camera.position))
+        self.facing.copy_(torch.from_numpy(camera.camera_to_base[:3, 2]))
         for plane, seen in zip(self.planes, labels.swapaxes(0, 1), strict=True):
             seen = seen[np.isfinite(seen[:, 0])]
             plane.copy_(torch.from_numpy(_usual_plane(camera, seen[:, :2], seen[:, 2])))
 
     def forward(
-        self, images: Tensor, labels: Tensor | None = None, rng: np.random.Generator | None = None
+        self,
+        images: Tensor,
+        known: Known,
+        labels: Tensor | None = None,
+        rng: np.random.Generator | None = None,
     ) -> tuple[Tensor, Losses]:
         """(N, K, WIDTH). `labels` hold the pixel, the depth and the turn, or NaN if out of view.
 
@@ -124,12 +144,19 @@ class LabelledKeypoints(nn.Module):
         if rng is not None:
             centres = centres + centres.new_tensor(rng.integers(-1, 3, centres.shape))
         context = features.flatten(2).mT.take_along_dim(peaks[..., None], 1)
-        outputs = self._look_closer(images, centres, context)
+        others = (known.positions - self.origin)[:, None]
+        depths = (others @ self.facing).clamp(min=_LEAST_DEPTH_M)
+        rays = self._rays_through(centres.float())
+        aside = (others / depths[..., None] - rays[:, :, None]).flatten(2)
+        nearer = depths.log() - self._usual_log_depths(rays)[..., None]
+        scalars = known.scalars[:, None].expand(-1, len(self.planes), -1)
+        context = torch.cat([context, scalars, (15 * aside).tanh(), (8 * nearer).tanh()], 2)
+        outputs, gates = self._look_closer(images, centres, context).tensor_split([WIDTH - 1], 2)
         shifts, turns = _STRIDE * outputs[..., :2], outputs[..., 3 : 3 + TURN]
         pixels = centres + shifts
         rays = self._rays_through(pixels)
-        usual = (rays * self.planes).sum(2).clamp(min=1 / _MOST_DEPTH_M)
-        log_depths = 0.1 * outputs[..., 2] - usual.log()
+        carried = ((3 * gates - 2).sigmoid() * nearer).sum(2)
+        log_depths = self._usual_log_depths(rays) + carried + 0.05 * outputs[..., 2]
         confidence = (log_weights.exp() * near).sum(2, keepdim=True).detach()
         positions = self.origin + rays * log_depths.exp()[..., None]
         found = torch.cat([positions, turns, confidence - 1, outputs[..., 3 + TURN :]], 2)
@@ -142,11 +169,11 @@ class LabelledKeypoints(nn.Module):
             "heatmap": _mean(-(wanted * log_weights).sum(2), shown),
             "pixel": _mean((pixels - labels[..., :2]).norm(dim=2), close),
             "depth": _mean(30 * (log_depths - labels[..., 2].log()).abs(), close),
-            "turn": _mean((turns - labels[..., 3:]).square().sum(2) / 2, close),
+            "turn": _mean((turns - labels[..., 3:]).square().sum(2), close),
         }
 
     def _look_closer(self, images: Tensor, centres: Tensor, context: Tensor) -> Tensor:
-        """(N, K, WIDTH - 1) from crops around (N, K, 2) pixels."""
+        """(N, K, outputs) from crops around (N, K, 2) pixels."""
         count, keypoints = centres.shape[:2]
         which = torch.eye(keypoints, device=images.device).expand(count, -1, -1)
         places = 4 * centres / max(images.shape[2:]) - 2
@@ -161,6 +188,9 @@ class LabelledKeypoints(nn.Module):
             gathered = self.gather(features.flatten(1)).view(count, keypoints, -1)
         hidden = self.mix(gathered.float() + self.place(torch.cat([context, places, which], 2)))
         return self.head(hidden).view(count, keypoints, keypoints, -1).diagonal(0, 1, 2).mT
+
+    def _usual_log_depths(self, rays: Tensor) -> Tensor:
+        return -(rays * self.planes).sum(2).clamp(min=1 / _MOST_DEPTH_M).log()
 
     def _rays_through(self, pixels: Tensor) -> Tensor:
         """(N, K, 3) for (N, K, 2) pixels."""

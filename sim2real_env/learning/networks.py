@@ -1,5 +1,6 @@
 """An encoder from an observation to features, and the action head on top of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from sim2real_env.learning.keypoints import (
     WIDTH,
     YAW_HARMONICS,
     FreeKeypoints,
+    Known,
     LabelledKeypoints,
     Losses,
 )
@@ -53,9 +55,12 @@ class EncoderNet(nn.Module):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self.layout, count = layout, layout.keypoints
+        self._scalars = [key for key, length in layout.vectors.items() if length == 1]
+        self._whole = [key for key in layout.positions if layout.vectors[key] == 3]
+        known = len(self._scalars), len(self._whole)
         self.cameras = nn.ModuleList(
-            LabelledKeypoints(count, height, width) if layout.labelled else FreeKeypoints(count)
-            for width, height in layout.views.values()
+            LabelledKeypoints(count, size, *known) if layout.labelled else FreeKeypoints(count)
+            for size in layout.views.values()
         )
         length, views = sum(layout.vectors.values()), len(layout.views)
         self.register_buffer("mean", torch.zeros(length))
@@ -71,7 +76,7 @@ class EncoderNet(nn.Module):
     def calibrate(self, batch: Batch, labels: list[tuple[Camera, np.ndarray]]) -> None:
         """Take the scales from some observations, and from each camera's labels if it has any."""
         if self.layout.vectors:
-            vectors = self._vectors(batch)
+            vectors = _joined(batch, self.layout.vectors)
             self.mean.copy_(vectors.mean(0))
             self.spread.copy_(vectors.std(0).clamp(min=_LEAST_SPREAD))
         for network, (camera, own) in zip(self.cameras, labels, strict=False):
@@ -86,16 +91,18 @@ class EncoderNet(nn.Module):
     ) -> tuple[Tensor, Losses]:
         """(N, cameras, K, WIDTH) keypoints and, given labels, the mean of the cameras' losses."""
         layout, found, losses = self.layout, [], Losses()
+        scalars, positions = _joined(batch, self._scalars), _joined(batch, self._whole)
+        known = Known(scalars, positions.view(len(positions), len(self._whole), 3))
         for camera, (key, view) in zip(self.cameras, layout.views.items(), strict=True):
             images = batch[key][:, *view_in(layout.images[key], view)]
-            points, own = camera(images, labels[key] if labels else None, rng)
+            points, own = camera(images, known, labels[key] if labels else None, rng)
             found.append(points)
             losses = {name: losses.get(name, 0) + own[name] / len(self.cameras) for name in own}
         return torch.stack(found, 1), losses
 
     def normalised(self, batch: Batch) -> Tensor:
         """All that is not an image, side by side."""
-        return (self._vectors(batch) - self.mean) / self.spread
+        return (_joined(batch, self.layout.vectors) - self.mean) / self.spread
 
     def relate(self, keypoints: Tensor, batch: Batch) -> Tensor:
         """(N, width) features. Of `batch`, only the vectors are read."""
@@ -126,9 +133,11 @@ class EncoderNet(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         return self.relate(self.see(batch)[0], batch)
 
-    def _vectors(self, batch: Batch) -> Tensor:
-        nothing = self.mean.new_empty(len(next(iter(batch.values()))), 0)
-        return torch.cat([nothing, *(batch[key].flatten(1) for key in self.layout.vectors)], 1)
+
+def _joined(batch: Batch, keys: Iterable[str]) -> Tensor:
+    """Those vectors side by side, which may be none."""
+    some = next(iter(batch.values()))
+    return torch.cat([torch.empty(len(some), 0, device=some.device), *(batch[k] for k in keys)], 1)
 
 
 def _turned(vectors: Tensor, angles: Tensor) -> Tensor:
