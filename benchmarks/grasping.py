@@ -52,8 +52,8 @@ def policy(task: str, episodes: int) -> None:
     """`train` makes the same network for either task, so the shipped one serves both."""
     shipped = sim2real_env.load_policy(sim2real_env.shipped("policies/pick-place.safetensors"))
     agent = sim2real_env.Policy(task, shipped.estimator, shipped.record)
-    plain = gymnasium.make(f"XArm{TITLES[task]}UVL-v0", image_size=shipped.rig.camera.size)
-    camera = sim2real_env.StandInCamera(GRASP / "rig.yaml", samples=4)
+    plain = gymnasium.make(f"XArm{TITLES[task]}UVL-v0")
+    camera = sim2real_env.StandInCamera(GRASP / "rig.yaml", plain.unwrapped.size, samples=4)
     report(
         f"{task}, path-traced",
         sim2real_env.CameraObservation(plain, camera),

@@ -13,6 +13,7 @@ import sim2real_env
 from harness.cells import GRASP, panda_cell
 from sim2real_env import Sim2RealError
 from sim2real_env.envs import CellEnv
+from sim2real_env.formats.upgrades import policy_from_2
 from sim2real_env.sim.world import World
 
 TASKS = ["pick-place", "push"]
@@ -205,3 +206,22 @@ def test_an_object_too_wide_to_grasp_is_never_the_target(tmp_path):
     assert not any(env.reset(seed=seed)[0]["target"][0] for seed in range(8))
     with pytest.raises(Sim2RealError, match="cube is too wide"):
         env.reset(options={"target": "cube"})
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_shipped_network_does_either_task_from_images(task):
+    picker = sim2real_env.load_policy(sim2real_env.shipped("policies/pick-place.safetensors"))
+    policy, memory = sim2real_env.Policy(task, picker.estimator, picker.record), None
+    env = sim2real_env.envs.TranslatedEnv(task)
+
+    def act(observation):
+        nonlocal memory
+        action, memory = policy.predict(observation, memory)
+        return action
+
+    assert played(env, act, seed=4)[-1][2]["is_success"]
+
+
+def test_a_users_old_task_of_a_shipped_name_does_not_get_the_shipped_expert():
+    old = {"task": "push", "rig": {"parts": []}, "appearance": None}
+    assert policy_from_2(old)["task"] == "own-push"

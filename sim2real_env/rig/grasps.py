@@ -14,6 +14,7 @@ from sim2real_env.rig.surface import subdivided
 _SPACING_M = 0.008  # of the points that stand for a surface
 _PAD_HALF_WIDTH_M, _PAD_LENGTH_M = 0.015, 0.025
 _FIT_M = 0.008  # how far the gap may differ from the width of what is held
+_THINNEST_M = 0.003  # fingers that are nearer together than this only push
 _SHORT_FALL_M = 0.02  # what is let go of any higher may end up anywhere
 _BEARINGS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _DIRECTIONS = np.array([np.cos(_BEARINGS), np.sin(_BEARINGS)])
@@ -68,7 +69,8 @@ class Hand:
         return gap_m - (span[1] - span[0]) if is_between else np.nan
 
     def holds(self, tool_pose: np.ndarray, opening: float, pose: np.ndarray, k: int) -> bool:
-        return abs(self.slack_m(tool_pose, opening, pose, k)) < _FIT_M
+        is_ajar = self._gripper is not None and self._gripper.gap_m(opening) > _THINNEST_M
+        return bool(is_ajar and abs(self.slack_m(tool_pose, opening, pose, k)) < _FIT_M)
 
     @cached_property
     def _dots(self) -> list[np.ndarray]:
@@ -117,7 +119,7 @@ def moved_by_hand(rig: Rig, before: States, now: States) -> np.ndarray:
         if was_held := hand.holds(earlier, before.openings[0], pose, k):
             pose[:] = tool @ np.linalg.inv(earlier) @ pose
         slack_m, lowest_m = hand.slack_m(tool, opening, pose, k), placed(pose, hull)[:, 2].min()
-        if abs(slack_m) < _FIT_M:
+        if hand.holds(tool, opening, pose, k):
             assert rig.gripper is not None
             middle_m = np.mean(hand.span(tool, pose, k) or 0)
             pose[:3, 3] += tool[:3, 1] * (rig.gripper.middle_m(opening) - middle_m)

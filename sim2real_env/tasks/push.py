@@ -40,8 +40,8 @@ class Push(Placing):
         far_m = math.dist(now.goal["place"], pose[:2, 3])
         if np.isnan(far_m):
             return self.lost(now)
-        if far_m < self.tolerance / 3:
-            return ToolTarget(tool)
+        if far_m < self.tolerance / 2:  # out of the way, so that a camera can bear that out
+            return ToolTarget(np.append(tool[:2], self.over_m + CLEARANCE_M))
         ahead = (now.goal["place"] - pose[:2, 3]) / far_m
         centre, z = placed(pose, part.centroid)[:2], self.tips_m + TIP_CLEARANCE_M
         hull = placed(pose, hull_of(part))
