@@ -14,6 +14,7 @@ from harness.cells import painted_at_random
 from sim2real_env import (
     LeRobotObservation,
     Sim2RealError,
+    TranslateObservation,
     init_rig_from_env,
     load_rig,
     read_table,
@@ -179,6 +180,15 @@ def test_the_goal_and_the_fingers_are_written_and_read_back(tmp_path):
     np.testing.assert_array_equal(table.states.openings, written[:, 7])
     kept = table.states.openings[table.rows_for([name for name, _ in photos.thinned(99).raw()])]
     assert table.states.openings.min() < 0.8 < kept.min()
+
+
+@pytest.mark.parametrize("kind", ["state", "goal"])
+def test_the_objects_true_poses_stay_out_of_a_policys_state(translator, kind):
+    with gymnasium.make(REACH_ID, observation=kind) as env:
+        wrapped = LeRobotObservation(TranslateObservation(env, translator, image_size=16))
+        seen, _ = wrapped.reset(seed=0)
+    assert seen in wrapped.observation_space
+    assert seen["observation.state"].shape == ((10,) if kind == "state" else (7,))
 
 
 class Swing(Cell):

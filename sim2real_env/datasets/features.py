@@ -68,20 +68,20 @@ class LeRobotObservation(gymnasium.ObservationWrapper, RecordConstructorArgs):
                     "neither. Leave it out, or use the format minari."
                 )
         task = task_of(env)
+        told = [key for key in (task.full_observation_space() if task else ()) if key in others]
         goal = [
             key for key in (*(task.goal_space() if task else ()), "desired_goal") if key in others
         ]
-        self._arm = ["joints", *["opening"] * ("opening" in others)] if task else []
-        rest = [key for key in others if key not in (*goal, *self._arm)]
-        # A user's own observations often say where the objects are, which no real cell could.
-        self._vectors = {STATE: rest if task else [], GOAL: goal}
-        self._vectors |= {} if task else {f"observation.sim.{key}": [key] for key in rest}
+        self._arm = [key for key in ("joints", "opening") if key in told]
+        self._vectors = {STATE: [key for key in told if key not in (*goal, *self._arm)], GOAL: goal}
+        # Any other observation may say where the objects are, which no real cell could.
+        self._vectors |= {f"observation.sim.{k}": [k] for k in others if k not in (*told, *goal)}
         self.names = {
             name: [f"{key}.{n}" for key in keys for n in range(int(np.prod(others[key].shape)))]
             for name, keys in self._vectors.items()
         }
         arm = arm_names(self.rig)
-        self.names[STATE][:0] = arm[: len(self.rig.arm) + len(self._arm) - 1] if task else arm
+        self.names[STATE][:0] = arm[: len(self.rig.arm) + len(self._arm) - 1] if self._arm else arm
         self.names = {name: each for name, each in self.names.items() if each}
         self.observation_space = spaces.Dict(
             {name: space[key] for name, key in self._photos.items()}

@@ -105,9 +105,8 @@ def _made(name: str, options: dict[str, Any], fps: int | None) -> gymnasium.Env:
         if isinstance(options.get(key), str | os.PathLike):
             options[key] = str(Path(options[key]).resolve())
     if task is not None:
-        return gymnasium.make(
-            translated_id(name, task), **options, **({"control_hz": fps} if fps else {})
-        )
+        options |= {"control_hz": fps} if fps else {}
+        return gymnasium.make(translated_id(name, task), **options)
     if fitted is None or {"rig", "action_mode"} & {*options}:
         raise Sim2RealError(
             f"{name} is your own, so it needs --translator, and takes no --rig or --action-mode."
