@@ -17,7 +17,9 @@ from sim2real_env.cli import app
 from sim2real_env.learning.keypoints import LabelledKeypoints
 from sim2real_env.learning.labels import Labeller
 from sim2real_env.learning.networks import ActionHead
+from sim2real_env.rig.camera import Mount
 from sim2real_env.rig.sampling import sample_objects
+from sim2real_env.rig.states import upright_poses
 
 
 class Lamps(gymnasium.Env):
@@ -144,6 +146,33 @@ def test_the_command_clones_a_task_in_simulation(name, look, tmp_path):
     assert agent.predict(observation)[0] in env.action_space
     with pytest.raises(Sim2RealError, match="7 finite numbers"):
         agent.predict(observation | {"joints": np.full(7, np.nan)})
+
+
+def test_an_id_keeps_its_own_options():
+    spec = gymnasium.spec("TritonXArmPose-v0")
+    options = {"action_mode": "joint_position", "control_hz": 20, "image_size": (48, 32)}
+    gymnasium.register(
+        "Mine-v0",
+        spec.entry_point,
+        vector_entry_point=spec.vector_entry_point,
+        kwargs=spec.kwargs | options,
+    )
+    agent = sim2real_env.clone("Mine-v0", steps=1, episodes=0)
+    del gymnasium.registry["Mine-v0"]
+    assert agent.env_options("pose", agent.cell.rig) == options
+
+
+def test_a_wrist_cameras_keypoints_follow_its_link(rig):
+    wrist = len(rig.links) - 1
+    at_home = rig.poses(rig.states())[0, wrist]
+    mount = Mount(wrist, np.linalg.inv(at_home) @ rig.camera.camera_to_base)
+    rig = rig.with_camera(replace(rig.camera, mount=mount))
+    states = rig.states(objects=sample_objects(rig, 1, np.random.default_rng(0)))
+    labeller = Labeller(rig, "objects", {"image": (rig.camera_name, (128, 128))})
+    before = labeller(states)["image"]
+    states.joints[0, 0] += 0.3
+    states.object_poses[:] = upright_poses(np.array([0, 0, 0.3])) @ states.object_poses
+    assert labeller(states)["image"] == pytest.approx(before, abs=1e-3)
 
 
 def test_deploy_lets_the_agent_act_and_refuses_another_cells(reacher, imitator, lamps):

@@ -50,7 +50,7 @@ def clone(
     overwrite: Overwrite = False,
 ) -> None:
     """Clone an image-to-action agent. Run it again after a kill, and it carries on."""
-    record = sim2real_env.clone(
+    agent = sim2real_env.clone(
         env,
         out,
         rig=rig,
@@ -65,7 +65,11 @@ def clone(
         seed=seed,
         logdir=logdir,
         overwrite=overwrite,
-    ).record
+    )
+    record, layout = agent.record, agent.network.encoder.layout
     print(f"Wrote {out} in {record['seconds']:.0f} s.")
+    print(
+        f"It reads {', '.join([*layout.images, *layout.vectors])}, which a real cell must supply."
+    )
     if (rate := record["success_rate"]) is not None:
         print(f"On frames like those it learned from, it succeeded in {rate:.0%} of {episodes}.")

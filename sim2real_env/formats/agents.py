@@ -26,6 +26,7 @@ class Encoder(Node):
 class Cell(Node):
     task: str
     action_mode: str
+    control_hz: float
     rig: Rig
     look: str
 

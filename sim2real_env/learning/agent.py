@@ -40,6 +40,7 @@ class Cell:
 
     task: str
     action_mode: str
+    control_hz: float
     rig: Rig
     look: str
 
@@ -71,7 +72,11 @@ class Agent:
         if found := self.cell.rig.differences(rig):
             raise Sim2RealError(f"The agent was cloned for another rig. Here, {'; '.join(found)}.")
         size = next(iter(self.network.encoder.layout.images.values()))
-        return {"image_size": size, "action_mode": self.cell.action_mode}
+        return {
+            "image_size": size,
+            "action_mode": self.cell.action_mode,
+            "control_hz": self.cell.control_hz,
+        }
 
     def save(self, path: PathLike) -> None:
         tree = _tree(self.network, self.network.encoder.layout, self.record)

@@ -5,9 +5,10 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from sim2real_env.envs.by_name import foreign_env, own_expert, task_named
+import gymnasium
+
+from sim2real_env.envs.by_name import foreign_env, own_expert, task_named, translated_id
 from sim2real_env.envs.cell import rig_and_translator
-from sim2real_env.envs.vector import make_vector
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.learning.agent import Agent, Cell
@@ -59,12 +60,16 @@ def clone(
         settings: dict[str, Any] = vars(budget) | {"logdir": logdir, "overwrite": overwrite}
         return clone_env(make, expert, out, keys=keys, **settings)
     path = None if out is None else check_output(out, overwrite)
+    env_id = translated_id(env, task)
+    chosen = {name: value for name, value in (("rig", rig), ("translator", translator)) if value}
+    options = gymnasium.spec(env_id).kwargs | chosen | options
     if look != "translated":
-        translator, options["helpers"] = _baseline(task, rig, translator, look, seed), 0
-    with closing(
-        make_vector(ENVIRONMENTS, task, rig=rig, translator=translator, **options)
-    ) as envs:
-        cell = Cell(task, envs.get_attr("action_mode")[0].name, envs.get_attr("rig")[0], look)
+        baseline = _baseline(task, options.get("rig"), options.get("translator"), look, seed)
+        options |= {"translator": baseline, "helpers": 0}
+    envs: Any = gymnasium.make_vec(env_id, ENVIRONMENTS, "vector_entry_point", **options)
+    with closing(envs):
+        episode = envs.get_attr("episode")[0]
+        cell = Cell(task, episode.mode.name, episode.control_hz, episode.rig, look)
         return run_cloning(Rollouts(envs, keys, None, seed), expert, budget, path, logdir, cell)
 
 

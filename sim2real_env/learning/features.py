@@ -11,6 +11,7 @@ from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
+from sim2real_env.envs.by_name import task_named, translated_id
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.learning.agent import Encoder
@@ -33,12 +34,14 @@ def train_encoder(
 ) -> Encoder:
     """Learn where the objects are in an environment's images, from its simulator's labels.
 
-    `env` is a Gymnasium id, or a function that makes the environment. Its actions are random, and
-    its rewards are not read. The other arguments are as for `clone_env`.
+    `env` is a task, a Gymnasium id or a function that makes the environment. Actions are random,
+    and rewards are not read. The other arguments are as for `clone_env`.
     """
     started = time.monotonic()
     Budget(steps, 0, seed)  # refuses bad numbers
     path = None if out is None else check_output(out, overwrite)
+    if isinstance(env, str) and (task := task_named(env)):
+        env = translated_id(env, task)  # never the real cell, as the actions are random
     envs: Any = (
         gymnasium.make_vec(env, ENVIRONMENTS)
         if isinstance(env, str)

@@ -155,9 +155,8 @@ class AgentTraining(EncoderTraining):
         if self._remembered is not None:
             actions = self._explore(actions)
         ended = rollouts.step(actions)
-        share = np.clip(4 * (self._progress or 0) - 0.4, 0, 1) * rng.choice(
-            [0.3, 0.7, 1], len(ended)
-        )
+        trust = np.clip(4 * (self._progress or 0) - 0.4, 0, 1)  # whole from a third of the way on
+        share = trust * rng.choice([0.3, 0.7, 1], len(ended))
         self._boldness[ended] = np.column_stack([share, 0.7 * rng.random(len(ended)) ** 2])[ended]
 
     def _advice(self) -> np.ndarray:

@@ -136,6 +136,7 @@ def _inputs(
     """The sizes of the images, and the lengths of the rest."""
     if not isinstance(space, spaces.Dict):
         raise Sim2RealError(f"The observation must be a Dict that holds an image, not {space}.")
+    keys = [keys] if isinstance(keys, str) else keys
     if unknown := set(keys or ()) - set(space):
         raise Sim2RealError(f"The observation has {', '.join(space)}, and no {min(unknown)!r}.")
     images, vectors = {}, {}
