@@ -62,7 +62,13 @@ class World:
     `contacts` holds what touched an object in the last period, the table apart.
     """
 
-    def __init__(self, rig: Rig, objects: bool = True, period_s: float = 1 / CONTROL_HZ) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        objects: bool = True,
+        period_s: float = 1 / CONTROL_HZ,
+        contact_hz: float | None = None,
+    ) -> None:
         self.rig, self._period_s = rig, period_s
         self._client = client = connect()
         client.setGravity(0, 0, -9.81)
@@ -72,7 +78,7 @@ class World:
             enableFileCaching=0,
         )
         # The direct solver follows a command exactly, but a squeezed object shoots out of it.
-        self._contact_hz = _CONTACT_HZ if rig.gripper is None else _GRASP_HZ
+        self._contact_hz = contact_hz or (_CONTACT_HZ if rig.gripper is None else _GRASP_HZ)
         if rig.gripper is None:
             with silenced():
                 direct = client.CONSTRAINT_SOLVER_LCP_DANTZIG
@@ -94,7 +100,11 @@ class World:
         self.reset(rig.states())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return World, (self.rig, bool(self.objects), self._period_s), self.snapshot()
+        return (
+            World,
+            (self.rig, bool(self.objects), self._period_s, self._contact_hz),
+            self.snapshot(),
+        )
 
     @property
     def client(self) -> Any:
