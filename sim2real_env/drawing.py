@@ -31,6 +31,13 @@ def caption(image: np.ndarray, text: str, at: np.ndarray | tuple[float, float] =
         )
 
 
+def side_by_side(images: list[np.ndarray]) -> np.ndarray:
+    """One new image, with each at the height of the first."""
+    height = len(images[0])
+    sizes = [(max(1, round(each.shape[1] * height / len(each))), height) for each in images]
+    return np.hstack(list(map(cv2.resize, images, sizes)))
+
+
 class VideoFile(AbstractContextManager["VideoFile"]):
     """Frames written so far are kept even if the program ends in an error."""
 
