@@ -15,12 +15,16 @@ from unittest import mock
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sim2real_env.sim.world import World
+from harness.fake_gripper import FakeGripper
+from sim2real_env.sim.world import NOMINAL, World
 
 VERSION, ENABLE, SET_STATE, GET_STATE, GET_ERROR, CLEAR_ERROR, SET_MODE = 1, 11, 12, 13, 15, 16, 19
 MOVE, HOME, POSE, JOINTS, KINEMATICS = 23, 25, 41, 42, 44
 TOOL_SPEED, JOINT_SPEED, REDUCED, BOX, GET_REDUCED, FENCED = 47, 48, 50, 52, 53, 59
+MODBUS, WRITE_TOOL, READ_TOOL = 124, 127, 128
 PERIOD_S = 0.02
+_CONTACT_HZ = 250  # at the usual rate, a light object that is held for seconds creeps out
+_TOOL_HOST, _NO_ANSWER = b"\x09", 19
 
 
 @contextlib.contextmanager
@@ -49,11 +53,13 @@ class FakeController(contextlib.ExitStack):
     """Its arm is `rig`'s without a tool. `joints` are measured, and `sag` beyond the commanded.
 
     Its tool pose is `world_offset @ flange @ tcp_offset`, and that is what its fence acts on.
+    A rig with a gripper has `gripper` behind the tool connector. With `physics`, the hand acts on
+    the objects that `place` lays out, and `contacts` gathers every pair of parts that has touched.
     """
 
     address = "127.0.0.1"
 
-    def __init__(self, rig, joints=None, device_type=None):
+    def __init__(self, rig, joints=None, device_type=None, physics=False):
         super().__init__()
         self._arm, self._device_type = rig.arm, device_type or len(rig.arm)
         self.tcp_offset, self.world_offset, self.sag = offset(), offset(), 0.0
@@ -61,7 +67,8 @@ class FakeController(contextlib.ExitStack):
         # The driver keeps a note and a lock for each arm, which must not be the user's own.
         state_home = self.enter_context(tempfile.TemporaryDirectory())
         self.enter_context(mock.patch.dict(os.environ, XDG_STATE_HOME=state_home))
-        self._world = World(rig, objects=False, period_s=PERIOD_S)
+        self._world, self._physics = World(rig, physics, PERIOD_S, _CONTACT_HZ), physics
+        self.baud_index = 11  # 2 Mbaud
         self._lock, self._done = threading.RLock(), threading.Event()
         self.place(rig.home if joints is None else joints)
         self.state, self.mode, self.error, self.deaf = 4, 0, 0, False
@@ -82,10 +89,28 @@ class FakeController(contextlib.ExitStack):
             threading.Thread(target=self._accept, args=(server, serve), daemon=True).start()
         threading.Thread(target=self._simulate, daemon=True).start()
 
-    def place(self, joints):
+    def place(self, joints, object_poses=None, physics=NOMINAL):
+        """With the gripper open, and as it is after switching on."""
         with self._lock:
-            self._world.place_arm(np.asarray(joints))
+            objects = None if object_poses is None else object_poses[None]
+            self._world.reset(self._world.rig.states(np.array([joints]), objects), physics)
             self.joints, self._goal, self._speed = self._world.joints(), None, 0
+            self.gripper, self.contacts = self._world.rig.gripper and FakeGripper(), set()
+
+    def truth(self):
+        """The state of the cell, as a batch of one."""
+        with self._lock:
+            state = self._world.current_state()
+            state.joints[0], state.openings[0] = (
+                self.joints,
+                self.gripper.opening if self.gripper else 1,
+            )
+            return state
+
+    def move_objects(self, object_poses):
+        """As a person would, and even out of the fingers."""
+        with self._lock:
+            self._world.place_objects(object_poses)
 
     def fail(self, error):
         with self._lock:
@@ -106,19 +131,37 @@ class FakeController(contextlib.ExitStack):
     def _simulate(self):
         due = time.monotonic()
         while not self._done.wait((due := due + PERIOD_S) - time.monotonic()):
-            with self._lock:
-                if self._goal is not None and self.state == 1:
-                    wanted = (self._goal - self.joints) / PERIOD_S
-                    self._world.drive(wanted / max(1, np.abs(wanted).max() / self._speed))
-                    self.joints = self._world.joints()
-                    if np.abs(self._goal - self.joints).max() < 1e-4:
-                        self._goal, self.state = None, 2
-                    tool, (low, high) = self.tool_pose(self.joints)[:3, 3], self.fence_m()
-                    if self.settings[FENCED] == b"\1" and ((tool < low) | (tool > high)).any():
-                        self.fail(35)
-                elif self.state == 4 and self.coasting:
-                    self.joints = self.joints + self.coasting * PERIOD_S
-                    self.sag = self.sag + self.coasting * PERIOD_S
+            self._tick()
+
+    def _tick(self):
+        with self._lock:
+            if self.gripper and not self._physics:
+                self.gripper.advance(PERIOD_S)
+            if self._goal is not None and self.state == 1:
+                wanted = (self._goal - self.joints) / PERIOD_S
+                self._drive(wanted / max(1, np.abs(wanted).max() / self._speed))
+                if np.abs(self._goal - self.joints).max() < 1e-4:
+                    self._goal, self.state = None, 2
+                tool, (low, high) = self.tool_pose(self.joints)[:3, 3], self.fence_m()
+                if self.settings[FENCED] == b"\1" and ((tool < low) | (tool > high)).any():
+                    self.fail(35)
+            elif self.state == 4 and self.coasting:
+                self.joints = self.joints + self.coasting * PERIOD_S
+                self.sag = self.sag + self.coasting * PERIOD_S
+            elif self._physics:
+                self._drive(np.zeros_like(self.joints))
+
+    def _drive(self, velocities):
+        """Simulated fingers only open or close, at their own speed."""
+        world, gripper = self._world, self.gripper if self._physics else None
+        goal = gripper and gripper.goal
+        world.drive(velocities, 0 if goal is None else 1 if goal > 0.5 else -1)
+        self.joints = world.joints()
+        self.contacts |= world.contacts
+        if self._physics and world.touches_table():
+            self.contacts.add(frozenset(("arm", "table")))
+        if gripper:
+            gripper.opening = world.opening
 
     def _accept(self, server, serve):
         def guarded(connection):
@@ -162,6 +205,12 @@ class FakeController(contextlib.ExitStack):
         commanded = self.joints - self.sag
         if register == KINEMATICS:
             return self._pose(np.array(struct.unpack("<7f", body)[:count]))
+        if register == READ_TOOL:
+            return struct.pack(">i", self.baud_index)
+        if register == MODBUS:
+            if not self.gripper:
+                self.fail(_NO_ANSWER)
+            return _TOOL_HOST + (self.gripper.answer(body[1:]) if self.gripper else b"")
         if register == POSE:
             return self._pose(commanded)
         if register == MOVE:

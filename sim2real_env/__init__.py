@@ -36,7 +36,7 @@ _HOMES = {
     "envs.sb3": ("make_sb3_vec",),
     "standin": ("StandInCamera", "photograph"),
     "real": ("RealCellEnv", "capture", "deploy", "doctor", "overlay"),
-    "real.drivers": ("ArmFault", "Driver"),
+    "real.drivers": ("ArmFault", "Driver", "GripperDriver"),
     "fitting.calibration": ("Board", "calibrate_board", "calibrate_intrinsics", "calibrate_pose"),
     "rig.editing": ("init_rig",),
     "sim.adapters.rig_export": ("init_rig_from_env",),

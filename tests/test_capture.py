@@ -11,9 +11,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
+from typer import BadParameter
 
+from harness.cells import with_wrist
 from sim2real_env import Sim2RealError, capture
-from sim2real_env.real import capturing
+from sim2real_env.cli.sources import sources
+from sim2real_env.photos import read_photo
+from sim2real_env.real import capturing, keys
 from sim2real_env.real.album import Album
 
 NOISE = np.random.default_rng(0).integers(255, size=(240, 320, 3), dtype=np.uint8)
@@ -87,7 +91,7 @@ def test_the_arm_does_not_move_if_the_capture_could_not_finish(rig, tmp_path, mo
 
 def test_two_captures_cannot_share_a_folder(rig, tmp_path):
     with (
-        Album(rig, tmp_path, logged=False).reserved(1, NOISE),
+        Album(rig, tmp_path, logged=False).reserved(1, {rig.camera_name: NOISE}),
         pytest.raises(Sim2RealError, match="Another capture"),
     ):
         capture(rig, camera, tmp_path, 1, every_s=0)
@@ -111,8 +115,34 @@ def test_resumed_and_held_out_poses_are_new(imitator, tmp_path, monkeypatch):
 def test_keys_typed_ahead_are_dropped_on_windows_which_has_no_termios(monkeypatch):
     typed = list("\r\r")
     console = SimpleNamespace(kbhit=lambda: bool(typed), getwch=typed.pop)
-    monkeypatch.setattr(capturing, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(keys, "sys", SimpleNamespace(platform="win32"))
     monkeypatch.setitem(sys.modules, "termios", None)
     monkeypatch.setitem(sys.modules, "msvcrt", console)
-    capturing._drop_typed_keys()
+    keys._drop_typed_keys()
     assert not typed
+
+
+def test_each_camera_has_a_folder_and_one_moment_has_one_name(rig, tmp_path):
+    rig, out = with_wrist(rig), tmp_path / "shots"
+    cameras = {"wrist": lambda: camera()[::2, ::2], rig.camera_name: camera}
+    for given, message in (
+        (camera, "'wrist' has no source"),
+        (cameras | {"elbow": 3}, "not 'elbow'"),
+        (dict.fromkeys(cameras, camera), "the same source"),
+        (cameras | {"wrist": lambda: camera()}, "320×240.* at the camera 'wrist'"),
+    ):
+        with pytest.raises(Sim2RealError, match=message):
+            capture(rig, given, out, 1, every_s=0)
+    capture(rig, cameras, out, 2, every_s=0)
+    (out / "0001.jpg").unlink()  # as after a kill between the two cameras' photos
+    assert capture(rig, cameras, out, 2, every_s=0).photos == ["0000.jpg", "0002.jpg"]
+    assert read_photo(out / "wrist/0002.jpg").shape == (120, 160, 3)
+
+
+def test_the_command_line_tells_a_cameras_name_from_its_source():
+    url = "http://cam/video?user=me"
+    assert sources([url]) == url
+    assert sources([f"front={url}", "wrist=2"]) == {"front": url, "wrist": "2"}
+    for given in (["0", "wrist=2"], ["wrist=0", "wrist=2"]):
+        with pytest.raises(BadParameter, match="NAME=SOURCE"):
+            sources(given)

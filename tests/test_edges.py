@@ -29,7 +29,7 @@ def test_an_arm_that_shows_elsewhere_is_objected_to_until_it_shows_in_place(tran
     rig, monitor = translator.rig, ArmOffsetMonitor(translator.rig)
     joints = sim2real_env.read_table(REACH / "val.csv", rig).states.joints[0]
     photo, monitor.is_due = read_photo(REACH / "val/000.jpg"), True
-    monitor.see(np.roll(photo, 8, 1), joints)
+    monitor.see(np.roll(photo, 8, 1), rig.states(joints[None]))
     assert "not where" in monitor.objection(joints)
-    monitor.see(photo, joints)
+    monitor.see(photo, rig.states(joints[None]))
     assert monitor.objection(joints) is None

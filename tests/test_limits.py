@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from sim2real_env import load_rig
-from sim2real_env.real import clearance
+from sim2real_env.real import clearance, contacts
 from sim2real_env.real.limits import Limits
 from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.sampling import sample_joints, sample_objects
@@ -72,9 +72,9 @@ class Trials:
     def _remembered(along):
         known = {}
 
-        def remembering(path, poses, obstacles):
-            key = path.tobytes(), poses.tobytes()
-            return known.get(key) or known.setdefault(key, along(path, poses, obstacles))
+        def remembering(path, *rest):
+            key = path.joints.tobytes(), path.object_poses.tobytes()
+            return known.get(key) or known.setdefault(key, along(path, *rest))
 
         return remembering
 
@@ -132,17 +132,17 @@ CHECKS = {
     "_past_joint_range": "joint range",
     "_past_workspace": "workspace",
     "_not_rising": "dragged",
-    clearance.TABLE: "table",
-    clearance.ITSELF: "itself",
-    clearance.OBJECT: "object",
-    clearance.OBSTACLE: "obstacle",
-    clearance.OBJECT_AREA: "object area",
+    contacts.TABLE: "table",
+    contacts.ITSELF: "itself",
+    contacts.OBJECT: "object",
+    contacts.OBSTACLE: "obstacle",
+    contacts.OBJECT_AREA: "object area",
 }
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("check", CHECKS, ids=CHECKS.values())
 def test_the_property_fails_without_any_one_check(trials, monkeypatch, check):
-    if hasattr(Limits, check):
+    if isinstance(check, str):
         monkeypatch.setattr(Limits, check, lambda *_: None)
     else:
         along = trials.limits._clearance.along
@@ -168,8 +168,8 @@ def test_distances_are_to_the_real_meshes_and_never_longer(rig, monkeypatch, cap
     for each, loosest_m in ((rig, 0.001), (stored, 0.005)):
         room = clearance.Clearance(each)
         for obstacle in (slab, [lowest - [0, 0, 0.02]]):
-            gaps = room.along(rig.home[None], rig.states().object_poses[0], [obstacle])
-            assert 0.02 - loosest_m < gaps[clearance.OBSTACLE].min() < 0.02 + 1e-6
+            gaps = room.along(rig.states(), [obstacle], contacts.Contacts.named(rig))
+            assert 0.02 - loosest_m < gaps[contacts.OBSTACLE].min() < 0.02 + 1e-6
     assert "b3Warning" not in capfd.readouterr().out
 
 

@@ -8,8 +8,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from sim2real_env.perception.estimator import Estimate
+from sim2real_env.perception.multiview import MultiView
+from sim2real_env.real.belief import BeliefMonitor
 from sim2real_env.real.feed import Frame
-from sim2real_env.real.monitors import BeliefMonitor, CameraMonitors
+from sim2real_env.real.monitors import CameraMonitors
 
 HERE, THERE, YONDER = [0.4, -0.15, 0], [0.55, 0.15, 0], [0.6, -0.1, 0]
 
@@ -17,12 +19,15 @@ HERE, THERE, YONDER = [0.4, -0.15, 0], [0.55, 0.15, 0], [0.6, -0.1, 0]
 class Scripted:
     """An estimator that reports whatever it is told to."""
 
-    verifier = None
+    verifier = appearance = None
 
     def __init__(self, rig, backdrop, unknown="objects"):
         self.rig, self.backdrop, self.unknown = rig, backdrop, unknown
         self.camera = rig.camera.resized(backdrop.shape[1::-1])
         self.report()
+
+    def eval(self):
+        return self
 
     def report(self, *places):
         planar = np.full((1, len(self.rig.objects), 3), np.nan)
@@ -40,7 +45,9 @@ def backdrop(rig, translator):
 
 
 def objection(monitors, joints):
-    return next(filter(None, (each.objection(joints) for each in monitors.all)), None)
+    return next(
+        filter(None, (each.objection(joints) for each in (*monitors.all, monitors.belief))), None
+    )
 
 
 BLACKOUTS = {
@@ -58,12 +65,12 @@ def test_nothing_from_before_a_blackout_is_acted_on(rig, backdrop, monkeypatch, 
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr("sim2real_env.real.monitors.time", clock)
     estimator = Scripted(rig, backdrop, unknown)
-    monitors = CameraMonitors(estimator, rig)
+    monitors = CameraMonitors(MultiView(estimator), rig)
     monitors.belief.needed = [0]
 
     def see(spoil=lambda frame: frame):
         clock.now += 0.1
-        monitors.see(spoil(Frame(backdrop, clock.now, clock.now)))
+        monitors.see({rig.camera_name: spoil(Frame(backdrop, clock.now, clock.now))})
         return objection(monitors, rig.home)
 
     estimator.report(HERE, YONDER)
@@ -86,7 +93,7 @@ def test_nothing_from_before_a_blackout_is_acted_on(rig, backdrop, monkeypatch, 
 
 def test_one_wrong_frame_moves_nothing_and_a_lying_object_stays_lying(rig, backdrop):
     estimator = Scripted(rig, backdrop)
-    belief = BeliefMonitor(estimator, rig)
+    belief = BeliefMonitor(MultiView(estimator), rig)
     estimator.report(HERE)
     lying = estimator.state.object_poses[0, 0]
     lying[:3, :3], lying[2, 3] = Rotation.from_euler("xz", [90, 179], True).as_matrix(), 0.03
@@ -99,7 +106,7 @@ def test_one_wrong_frame_moves_nothing_and_a_lying_object_stays_lying(rig, backd
 
 def test_an_object_that_was_moved_out_of_sight_is_not_sought_where_it_was(rig, backdrop):
     estimator = Scripted(rig, backdrop)
-    belief = BeliefMonitor(estimator, rig)
+    belief = BeliefMonitor(MultiView(estimator), rig)
     for place in (HERE, HERE, HERE, HERE, np.nan, THERE):
         estimator.report(place)
         belief.see(backdrop)
@@ -112,7 +119,7 @@ def test_alike_objects_keep_their_places_whatever_order_they_are_found_in(rig, b
     cans = [replace(rig.objects[0], body=part.body, asset="can") for part in rig.objects[:3]]
     rig = replace(rig, parts=(*rig.links, *cans, *rig.objects[3:]))
     estimator = Scripted(rig, backdrop)
-    belief = BeliefMonitor(estimator, rig)
+    belief = BeliefMonitor(MultiView(estimator), rig)
 
     def places(*found):
         estimator.report(*found)
@@ -135,7 +142,7 @@ def test_an_arm_that_hides_its_target_carries_on(rig, reacher, translator):
     hiding = rig.arm.inverse_kinematics(
         np.array([0.34, -0.1, -0.05]) + 0.38 * towards_camera, rig.home
     )
-    belief, paint = BeliefMonitor(reacher.estimator, rig), translator.camera()
+    belief, paint = BeliefMonitor(reacher.views, rig), translator.camera()
     belief.needed = [1]
 
     def see(joints, placed):
@@ -148,3 +155,16 @@ def test_an_arm_that_hides_its_target_carries_on(rig, reacher, translator):
     assert not belief._sure[1]
     assert "absent" in see(rig.home, objects * np.nan)
     assert "absent" in see(hiding, objects * np.nan)
+
+
+def test_what_a_blackout_lost_is_avoided_until_its_place_is_in_plain_view(rig, backdrop):
+    estimator = Scripted(rig, backdrop)
+    belief = BeliefMonitor(MultiView(estimator), rig)
+    estimator.report(HERE, THERE)
+    belief.see(backdrop)
+    belief.forget()
+    estimator.report()
+    over = rig.arm.inverse_kinematics(np.add([HERE], [0, 0, 0.12]), rig.home, 20)
+    belief.see(backdrop, rig.states(over))
+    assert not belief.state.present.any()
+    assert belief.avoided.present[0].tolist() == [True, False, False, False, False]

@@ -18,6 +18,7 @@ from sim2real_env.perception.estimator import Estimate
 from sim2real_env.perception.photometric import PhotometricObjective
 from sim2real_env.perception.verification import Verified
 from sim2real_env.photos import Photos, write_picture
+from sim2real_env.real.contacts import OBJECT
 from sim2real_env.real.limits import Limits
 from sim2real_env.real.obstacles import KEPT_FRAMES, ObstacleTracker
 from sim2real_env.rig.envelope import Envelope
@@ -215,7 +216,7 @@ def test_without_an_arm_a_hand_is_an_obstacle_and_an_arm_away_from_home_is_not(
     for photo, is_held in ((tmp_path / "hand.png", True), (REACH / "val/000.jpg", False)):
         with sim2real_env.RealCellEnv(reacher, photo) as env:
             env.reset(options={"target": "block"})
-            assert bool(env._monitor.obstacles) == is_held
+            assert bool(env._watch.obstacles) == is_held
 
 
 def test_physics_and_the_guard_use_learned_shapes_beside_a_rig_file(translator):
@@ -228,8 +229,6 @@ def test_physics_and_the_guard_use_learned_shapes_beside_a_rig_file(translator):
         top_m = 1.8 * 0.108
         assert world.client.getAABB(world.objects[0])[1][2] == pytest.approx(top_m, abs=0.008)
     limits = Limits(rig, Envelope.within_joint_range(rig))
-    gaps = limits._clearance.along(
-        rig.arm.inverse_kinematics(np.array([[0.6, 0.14, top_m + 0.02]]), rig.home),
-        upright_poses(LAYOUT),
-    )
-    assert gaps["an object"].min() == pytest.approx(0.02, abs=0.008)
+    joints = rig.arm.inverse_kinematics(np.array([[0.6, 0.14, top_m + 0.02]]), rig.home)
+    gaps = limits._clearance.along(rig.states(joints, LAYOUT[None]), (), limits.contacts)
+    assert gaps[OBJECT].min() == pytest.approx(0.02, abs=0.008)

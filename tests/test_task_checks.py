@@ -75,9 +75,6 @@ class Glimpsing(Scripted):
 
     layouts = ()
 
-    def eval(self):
-        return self
-
     def estimate(self, image, *_):
         if self.layouts:
             self.report(*self.layouts.pop(0))

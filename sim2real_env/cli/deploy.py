@@ -1,20 +1,24 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import BadParameter, Exit, Option
 
 import sim2real_env
-from sim2real_env.cli.options import ArmAddress, CameraSource, Overwrite, PolicyFile, TaskModule
+from sim2real_env.cli.options import ArmAddress, Overwrite, PolicyFile, TaskModule
+from sim2real_env.cli.sources import CameraSources, sources
 
 
 def deploy(
     policy: PolicyFile,
-    camera: CameraSource,
+    camera: CameraSources,
     arm: ArmAddress = None,
     agent: Annotated[
         Path | None, Option(help="A file from clone, which acts while POLICY watches.")
     ] = None,
     target: Annotated[str | None, Option(help="The object that the task is about.")] = None,
+    place: Annotated[
+        str | None, Option(metavar="X,Y", help="Where it goes, in metres from the robot's base.")
+    ] = None,
     option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Another of the task's options.")
     ] = None,
@@ -28,12 +32,17 @@ def deploy(
     """Run a policy on a camera. Q or Ctrl-C stops the arm in place."""
     from sim2real_env.drawing import Window
 
-    said = [""]
+    said, mishaps = [""], list[str]()
 
     def narrate(run: Any) -> None:
+        for mishap in run.mishaps[len(mishaps) :]:
+            print(f"Mishap: {mishap}.", flush=True)
+            mishaps.append(mishap)
         status = (
             f"Holding still: {run.held}."
             if run.held
+            else "Done."
+            if run.done
             else "At the goal."
             if run.resting
             else "Moving."
@@ -44,10 +53,11 @@ def deploy(
 
     run = sim2real_env.deploy(
         policy,
-        camera,
+        sources(camera),
         arm=arm,
         agent=agent,
         target=target,
+        place=None if place is None else _numbers(place),
         options=dict(each.partition("=")[::2] for each in option or ()),
         rig=rig,
         seconds=seconds,
@@ -57,3 +67,15 @@ def deploy(
         overwrite=overwrite,
     )
     print(f"The {'real' if arm else 'simulated'} arm is stopped, after {run.steps} steps.")
+    if run.gave_up:
+        print("It gave up. See with `sim2real overlay` that the camera and the fingers line up.")
+        raise Exit(1)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(each) for each in text.strip("()[] ").split(",")]
+    except ValueError:
+        raise BadParameter(
+            f"{text!r} is not two numbers, such as 0.45,0.1", param_hint="--place"
+        ) from None

@@ -20,7 +20,6 @@ KnownStates = Annotated[Path | None, Option(help="A table of the states that are
 NoLog = Annotated[
     bool, Option("--no-log", help="Leave their joint log, such as PHOTOS.csv, unread.")
 ]
-CameraSource = Annotated[str, Option(help="A device index, stream URL, video, folder or photo.")]
 CameraName = Annotated[
     str | None, Option(metavar="NAME", help="One of the rig's cameras, if not the first.")
 ]

@@ -1,7 +1,8 @@
 """Checking a machine, and any rig, camera or arm that the user names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from sim2real_env.files import PathLike
 from sim2real_env.real.connection import Connection
 from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.feed import Feed, Source
+from sim2real_env.real.feeds import Feeds, Sources
 from sim2real_env.render import context
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.sampling import sample_objects
@@ -28,17 +30,26 @@ class Finding:
 
 
 def doctor(
-    rig: PathLike | None = None, camera: Source | None = None, arm: ArmSource | None = None
+    rig: PathLike | None = None, camera: Sources | None = None, arm: ArmSource | None = None
 ) -> list[Finding]:
-    """The arm is only read, never enabled or moved."""
+    """The arm and its gripper are only read, never enabled or moved."""
     findings: list[Finding] = []
     cell: Rig | None = None
 
     def check(subject: str, probe: Callable[[], str]) -> None:
+        place = len(findings)  # ahead of any that the probe adds
         try:
-            findings.append(Finding(subject, True, probe()))
+            findings.insert(place, Finding(subject, True, probe()))
         except Sim2RealError as error:
-            findings.append(Finding(subject, False, str(error)))
+            findings.insert(place, Finding(subject, False, str(error)))
+
+    def read_arm() -> str:
+        assert arm is not None
+        with Connection(arm, cell) as connection:
+            found = f"{connection.description}, {len(connection.joints())} joints, no fault"
+            if cell is not None and cell.gripper is not None:
+                check("gripper", partial(_gripper, connection))
+        return found
 
     def read_rig() -> str:
         nonlocal cell
@@ -51,10 +62,15 @@ def doctor(
     check("torch", _torch)
     if rig is not None:
         check("rig", read_rig)
-    if camera is not None:
-        check("camera", lambda: _camera(camera, cell))
+    if isinstance(camera, Mapping):
+        for name, source in camera.items():
+            check(f"camera {name}", partial(_camera, source, cell, name))
+    elif camera is not None:
+        check("camera", partial(_camera, camera, cell))
+    if camera is not None and cell is not None and len(cell.cameras) > 1:
+        check("cameras", partial(_cameras, camera, cell))
     if arm is not None:
-        check("arm", lambda: _arm(arm, cell))
+        check("arm", read_arm)
     return findings
 
 
@@ -65,8 +81,16 @@ def _torch() -> str:
     return f"{torch.__version__} on {torch.get_num_threads()} CPU threads ({why}), which is enough"
 
 
-def _camera(source: Source, rig: Rig | None) -> str:
-    size = rig.camera.size if rig else None
+def _cameras(camera: Sources, rig: Rig) -> str:
+    """Two cameras on one USB controller may each work, and not together."""
+    with Feeds(rig, camera, list(rig.cameras)) as feeds:
+        for name, feed in feeds.each.items():
+            feed.watch(feeds.sizes[name], _WATCH_S)
+    return f"all {len(rig.cameras)} work at once"
+
+
+def _camera(source: Source, rig: Rig | None, name: str | None = None) -> str:
+    size = None if rig is None else rig.through(name or rig.camera_name).camera.size
     with Feed(source, size) as feed:
         frame, rate = feed.watch(size, _WATCH_S)
     height, width = frame.image.shape[:2]
@@ -79,6 +103,6 @@ def _camera(source: Source, rig: Rig | None) -> str:
     return found
 
 
-def _arm(arm: ArmSource, rig: Rig | None) -> str:
-    with Connection(arm, rig) as connection:
-        return f"{connection.description}, {len(connection.joints())} joints, no fault"
+def _gripper(connection: Connection) -> str:
+    connection.require_fingers()
+    return f"{connection.opening():.0%} open, no fault"

@@ -2,19 +2,19 @@
 
 import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sim2real_env.rig import Rig
+from sim2real_env.real import contacts as rules
+from sim2real_env.real.contacts import Contacts, Rule
+from sim2real_env.rig import Rig, States
 from sim2real_env.rig.hulls import enclosing_hull, hull_around
 from sim2real_env.rig.sampling import sample_within
 from sim2real_env.sim.bullet import connect
-
-TABLE, ITSELF, OBJECT = "the table", "the arm itself", "an object"
-OBSTACLE, OBJECT_AREA = "an obstacle", "the space where objects stand"
 
 _FAR_M = 0.05  # distances beyond this are all alike
 _BULLET_MARGINS_M = 0.002  # Bullet grows each of two hulls by a millimetre
@@ -46,8 +46,7 @@ class Clearance:
     def __init__(self, rig: Rig) -> None:
         self._rig, self._client = rig, connect()
         self._shapes: dict[_Hull, int] = {}  # Bullet's, made when first needed
-        self._links = [_Hull.of(enclosing_hull(link)) for link in rig.links]
-        self._objects = [_Hull.of(enclosing_hull(part)) for part in rig.objects]
+        self._hulls = [_Hull.of(enclosing_hull(part)) for part in rig.parts]
         self._bodies = rig.part_bodies[: len(rig.links)]
         self._pairs = [
             (i, j)
@@ -57,72 +56,77 @@ class Clearance:
         # Hulls of neighbouring links can overlap where the links do not. Such pairs touch in nearly
         # every pose, so they say nothing.
         joints = sample_within(rig.arm.limits.T, (30,), np.random.default_rng(0))
-        touching = self._own_gaps(self._link_poses(joints)) < _NEIGHBOURS_M
-        self._pairs = list(itertools.compress(self._pairs, touching.mean(0) < 0.9))
+        poses = rig.poses(rig.states(joints))
+        self._pairs = [
+            pair
+            for pair in self._pairs
+            if (self.between(poses, *pair) < _NEIGHBOURS_M).mean() < 0.9
+        ]
         # An object that was never located may stand anywhere in the object area.
-        corners = np.hstack([np.zeros((4, 1)), *(hull.corners for hull in self._objects)])
+        objects = self._hulls[len(rig.links) :]
+        corners = np.hstack([np.zeros((4, 1)), *(hull.corners for hull in objects)])
         self._area = rig.object_area + np.hypot(*corners[:2]).max() * np.array([[-1], [1]])
         self._tallest_m = corners[2].max()
 
     def along(
-        self, path: np.ndarray, object_poses: np.ndarray, obstacles: Sequence[np.ndarray] = ()
-    ) -> dict[str, np.ndarray]:
-        """By kind of thing, (N, M) metres to each of its M members from (N, J) joint positions.
+        self,
+        path: States,
+        obstacles: Sequence[np.ndarray],
+        contacts: Contacts,
+        carried: Sequence[int] = (),
+    ) -> dict[Rule, np.ndarray]:
+        """For each rule, (N, M) metres between its M pairs of things, along a path of N states.
 
-        `object_poses` are (K, 4, 4), NaN where not located. An obstacle is the convex hull of
-        (P, 3) points in the base frame. A negative distance is an overlap.
+        `carried` are indices into `rig.parts`. An obstacle is the convex hull of (P, 3) points in
+        the base frame. A negative distance is an overlap.
         """
-        poses = self._link_poses(path)
-        lifted = np.flatnonzero(self._bodies > 1)  # the others stand on the table
-        points = [poses[:, i, :3] @ self._links[i].corners for i in lifted]
-        located = [
-            (hull, pose)
-            for hull, pose in zip(self._objects, object_poses, strict=True)
-            if np.isfinite(pose).all()
-        ]
-        others = [
-            (_Hull.of(hull_around(given, 0, _OBSTACLE_SLACK_M)), np.eye(4)) for given in obstacles
-        ]
         if len(self._shapes) > _MAX_SHAPES:  # Bullet frees shapes only all at once
             self._client.resetSimulation()
             self._shapes.clear()
-        return {
-            TABLE: _columns([each[:, 2].min(1) for each in points], len(path)),
-            ITSELF: self._own_gaps(poses),
-            OBJECT: self._gaps_to(located, poses),
-            OBSTACLE: self._gaps_to(others, poses),
-            OBJECT_AREA: _columns(
-                [self._area_gaps(each) for each in points if self._objects], len(path)
-            ),
-        }
+        poses, hand = self._rig.poses(path), contacts.hand
+        located = (len(self._bodies) + np.flatnonzero(path.present[0])).tolist()
+        loads = [k for k in located if k in carried or (poses[:, k] != poses[0, k]).any()]
+        links = np.flatnonzero(self._bodies > 0).tolist()
+        gaps = defaultdict[Rule, list[np.ndarray]](list)
+        for i in np.flatnonzero(self._bodies > 1).tolist():  # the others stand on the table
+            corners = self.corners(poses, i)
+            gaps[rules.HAND_TABLE if hand[i] else rules.TABLE].append(corners[:, 2].min(1))
+            if self._rig.objects and not hand.any():
+                gaps[rules.OBJECT_AREA].append(self._area_gaps(corners))
+        gaps[rules.LOAD_TABLE] = [self.corners(poses, k)[:, 2].min(1) for k in carried]
+        gaps[rules.ITSELF] = [self.between(poses, i, j) for i, j in self._pairs]
+        for k, i in itertools.product(located, links):
+            if k not in carried or self._bodies[i] < len(self._rig.arm):
+                untouched = rules.HAND_OBJECT if hand[i] else rules.OBJECT
+                rule = rules.HAND_PRESS if contacts.allowed[i, k] else untouched
+                gaps[rule].append(self.between(poses, k, i))
+        for k, other in itertools.combinations(located, 2):
+            if k in loads or other in loads:
+                rule = rules.LOAD_PRESS if contacts.allowed[k, other] else rules.LOAD_OBJECT
+                gaps[rule].append(self.between(poses, k, other))
+        for given in obstacles:
+            hull = _Hull.of(hull_around(given, 0, _OBSTACLE_SLACK_M))
+            for rule, parts in ((rules.OBSTACLE, links), (rules.LOAD_OBSTACLE, loads)):
+                gaps[rule] += [self._gaps(hull, self._hulls[i], poses[:, i]) for i in parts]
+        return {rule: np.transpose(columns) for rule, columns in gaps.items() if columns}
+
+    def between(self, poses: np.ndarray, i: int, j: int) -> np.ndarray:
+        """(N,) metres between two of the parts at (N, parts, 4, 4) poses."""
+        return self._gaps(self._hulls[i], self._hulls[j], np.linalg.inv(poses[:, i]) @ poses[:, j])
+
+    def corners(self, poses: np.ndarray, i: int) -> np.ndarray:
+        """(N, 3, C) of one part's hull, in the base frame."""
+        return poses[:, i, :3] @ self._hulls[i].corners
 
     def close(self) -> None:
         if self._client.isConnected():
             self._client.disconnect()
-
-    def _link_poses(self, joints: np.ndarray) -> np.ndarray:
-        return self._rig.arm.forward_kinematics(joints)[:, self._bodies]
 
     def _area_gaps(self, points: np.ndarray) -> np.ndarray:
         """(N,) from (N, 3, C) corners to the space over the object area."""
         (low, high), across = self._area[..., None], points[:, :2]
         beside = np.maximum(low - across, across - high).max(1)
         return np.maximum(beside, points[:, 2] - self._tallest_m).min(1)
-
-    def _own_gaps(self, poses: np.ndarray) -> np.ndarray:
-        links, inverses = self._links, np.linalg.inv(poses)
-        gaps = [
-            self._gaps(links[i], links[j], inverses[:, i] @ poses[:, j]) for i, j in self._pairs
-        ]
-        return _columns(gaps, len(poses))
-
-    def _gaps_to(self, things: list[tuple[_Hull, np.ndarray]], poses: np.ndarray) -> np.ndarray:
-        gaps = [
-            self._gaps(hull, self._links[i], np.linalg.inv(pose) @ poses[:, i])
-            for hull, pose in things
-            for i in np.flatnonzero(self._bodies > 0)
-        ]
-        return _columns(gaps, len(poses))
 
     def _gaps(self, a: _Hull, b: _Hull, b_to_a: np.ndarray) -> np.ndarray:
         """(N,) distances between two hulls, by Bullet's GJK, at (N, 4, 4) relative poses."""
@@ -156,7 +160,3 @@ class Clearance:
                     self._client.GEOM_MESH, vertices=_CORNERS
                 )
         return self._shapes[hull]
-
-
-def _columns(gaps: list[np.ndarray], rows: int) -> np.ndarray:
-    return np.reshape(gaps, (len(gaps), rows)).T

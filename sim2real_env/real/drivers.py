@@ -1,5 +1,6 @@
 """What an arm must offer to be driven. docs/drivers.md shows how to write a driver."""
 
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -40,6 +41,17 @@ class Driver(Protocol):
         """Stop in place, confirm it and disconnect. Without a `start` before, only disconnect."""
 
 
+@runtime_checkable
+class GripperDriver(Driver, Protocol):
+    """An arm with fingers. Only `move_fingers` may move them, or loosen their grip."""
+
+    def opening(self) -> float:
+        """As measured now, from 0 closed to 1 open. Raises `ArmFault` at a fault of the gripper."""
+
+    def move_fingers(self, opening: float) -> None:
+        """Set off for that opening and return at once. If they meet something, keep gripping."""
+
+
 ArmSource = str | Driver
 """An xArm's IPv4 address, a driver, or a rig's factory of one: `module:name` or `file.py:name`."""
 
@@ -48,7 +60,7 @@ class SimulatedArm:
     """Moves for one control period at each command."""
 
     def __init__(self, rig: Rig) -> None:
-        self._world = World(rig, objects=False)
+        self._world, self._fingers = World(rig, objects=False), 0
 
     def joints(self) -> np.ndarray:
         return self._world.joints()
@@ -58,7 +70,27 @@ class SimulatedArm:
 
     def head_for(self, goal: np.ndarray, speed: float) -> None:
         velocities = (goal - self.joints()) * CONTROL_HZ
-        self._world.drive(velocities / max(1, np.abs(velocities).max() / speed))
+        self._world.drive(velocities / max(1, np.abs(velocities).max() / speed), self._fingers)
+
+    def opening(self) -> float:
+        return self._world.opening
+
+    def move_fingers(self, opening: float) -> None:
+        """Simulated fingers only open or close, and take their whole stroke at once."""
+        rig, self._fingers = self._world.rig, 1 if opening > 0.5 else -1
+        assert rig.gripper is not None
+        for _ in range(2 + int(rig.gripper.stroke_s * CONTROL_HZ)):
+            self._world.drive(np.zeros(len(rig.arm)), self._fingers)
+
+    def lay_out(self, object_poses: np.ndarray) -> None:
+        """Put objects at (K, 4, 4) poses for the hand to act on. Until then there are none."""
+        state = replace(self._world.current_state(), object_poses=object_poses[None])
+        self._world.close()
+        self._world = World(self._world.rig)
+        self._world.reset(state)
+
+    def object_poses(self) -> np.ndarray:
+        return self._world.current_state().object_poses[0]
 
     def stop(self) -> None:
         self._world.close()

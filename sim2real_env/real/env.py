@@ -17,23 +17,22 @@ from sim2real_env.control import (
     as_size,
     photo_space,
 )
-from sim2real_env.drawing import caption, outline
+from sim2real_env.control.modes import Target, ToolTarget
+from sim2real_env.drawing import caption
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.policies import Policy, load_policy
-from sim2real_env.real.drivers import ArmSource
-from sim2real_env.real.feed import MAX_AGE_S, CameraLost, Feed, Frame, Source
+from sim2real_env.real.drivers import ArmSource, SimulatedArm
+from sim2real_env.real.feeds import Feeds, Sources
 from sim2real_env.real.guard import Guard
-from sim2real_env.real.monitors import AGREEING_FRAMES, CameraMonitors
-from sim2real_env.render import Renderer
-from sim2real_env.rig import Rig, States
-from sim2real_env.rig.camera import Size, resize
+from sim2real_env.real.monitors import CameraMonitors
+from sim2real_env.real.watch import Watch
+from sim2real_env.rig import Rig
+from sim2real_env.rig.camera import Size
 from sim2real_env.tasks import checks, task_class
 from sim2real_env.tasks.task import Goal, Moment, Task
 
-_LOST_AFTER_S = 3.0
-_HALF_RED = np.array([127, 0, 0], np.uint8)
-_LOOK_EVERY_S = 1 / CONTROL_HZ  # at slower control rates too, or the monitors see gaps
+_PAST_LOOKOUT_M = 0.005
 
 
 class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
@@ -41,6 +40,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
     demonstrator, and says when it cannot.
 
     Only with `arm`, an xArm's address or a driver, does a real arm move. `reset` never moves it.
+    `camera` may be a dict of sources by name, and each further camera adds `image_NAME`.
     With `rig`, the guard keeps to that rig's ranges and hover height rather than the policy's.
     """
 
@@ -49,7 +49,7 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
     def __init__(
         self,
         policy: Policy | PathLike,
-        camera: Source,
+        camera: Sources,
         arm: ArmSource | None = None,
         task: str | type[Task] | None = None,
         rig: Rig | PathLike | None = None,
@@ -68,22 +68,26 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         self.action_mode = self.task.action_mode(action_mode)
         self.control_hz = as_rate(self.task.control_hz if control_hz is None else control_hz)
         self.metadata = self.metadata | {"render_fps": self.control_hz}
-        self.observation_space = self.task.full_observation_space(image=photo_space(self._size))
         self.action_space = self.action_mode.space
-        self._monitor = CameraMonitors(self.policy.estimator, self.rig)
-        self._renderer = Renderer(self.rig, self.rig.camera.size_of_at_most(640 * 480))
         with ExitStack() as stack:
-            self._feed = stack.enter_context(Feed(camera, self.rig.camera.size))
-            if arm is not None and self.task.unknown == "objects" and not self._feed.live:
+            feeds = stack.enter_context(Feeds(self.rig, camera, self.policy.cameras))
+            if arm is not None and self.task.unknown == "objects" and not feeds.live:
                 raise Sim2RealError(
                     "A recording cannot say where the objects are now. Use a live camera."
                 )
+            monitors = CameraMonitors(self.policy.views, self.rig, list(feeds.each))
+            driver = SimulatedArm(self.rig) if arm is None else arm
+            envelope, grips = self.task.envelope(), self.task.has_fingers
             self._guard = stack.enter_context(
-                Guard(self.rig, self.task.envelope(), arm, self._monitor.all)
+                Guard(self.rig, envelope, driver, monitors.all, [monitors.belief], grips)
+            )
+            self._watch = Watch(
+                self.policy.estimator, self.rig, feeds, monitors, self._guard, driver
             )
             self._open = stack.pop_all()
-        self._arm_is_real = arm is not None
-        self._frame: Frame | None = None
+        images = dict.fromkeys(self._watch.images(self._size), photo_space(self._size))
+        self.observation_space = self.task.full_observation_space(**images)
+        self._seems_done = False
         self._now: Moment | None = None
         self._goal: Goal | None = None
         self._goal_seed = 0
@@ -108,52 +112,61 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
             self.task.check_options(options or {})
             self._options, self._goal, self._held = dict(options or {}), None, None
             self._goal_seed = int(self.np_random.integers(1 << 62))
-            self._monitor.restart(self._arm_is_real)
-            if self._arm_is_real and self.task.unknown == "objects":
-                self._look(self._acted)  # the arm's outline is checked, which may take a while
-            for _ in range(AGREEING_FRAMES - 1):
-                self._look(self._acted)
+            self._watch.restart(self._acted)
             return self._observe()
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """The reward is sparse, and judged by the policy's estimate.
 
-        `info["held"]` says why the guard kept the arm still, or is empty.
+        `info["held"]` says why the guard kept the arm still, and `info["mishap"]` that a grasp has
+        just missed or an object has been dropped. Otherwise they are empty.
         """
         with self._or_stop():
-            now = self.now
-            goal = self.action_mode.joint_goals(now.joints, now.tool_pose, action)
-            self._held = self._objection()
-            if self._held is None and not np.array_equal(action, self.action_mode.hold(now.joints)):
-                self._held = self._guard.move(goal, now.object_poses, 1, self._monitor.obstacles)
-            else:
-                self._guard.hold()
-            assert self._frame is not None
+            self._held = self._command(action)
             self._acted = time.monotonic()
-            latency_s = self._acted - self._frame.arrived
+            latency_s = self._acted - self._watch.arrived
             observation, info = self._observe()
         success = info["is_success"]
         return observation, float(success), success, False, info | {"latency_s": latency_s}
 
     def expert_action(self) -> np.ndarray:
         """What the task's expert would do, if the cell is as it is believed to be."""
-        now = self.now
-        return self.action_mode.action_towards(
-            checks.expert(self.task, now), now.joints, now.tool_pose
-        )
+        if self.hides_its_work and (up := self.retreat_action()) is not None:
+            return up
+        return self._towards(checks.expert(self.task, self.now))
+
+    @property
+    def hides_its_work(self) -> bool:
+        """Whether the hand should retreat, so that the camera can find an object or check on it."""
+        belief = self._watch.belief
+        is_lost = belief.objection(self.now.joints) is not None
+        return is_lost or (self._seems_done and belief.awaits_a_look)
+
+    def retreat_action(self) -> np.ndarray | None:
+        """One step straight up from among the objects, or None if the hand is clear or gripping."""
+        now, limits = self.now, self._guard.limits
+        if now.gripping or not limits.may_retreat(now.joints):
+            return None
+        above = np.append(now.tool_position[:2], limits.lookout_m + _PAST_LOOKOUT_M)
+        return self._towards(ToolTarget(above))
+
+    @property
+    def may_touch(self) -> bool:
+        """Whether this episode's goal lets the hand touch an object."""
+        return bool(self._guard.limits.contacts.hand.any())
+
+    def fingers_have_work(self, action: np.ndarray) -> bool:
+        """Whether they are moving, or `action` has a new command for them."""
+        fingers, opening = self._guard.fingers, self._opening(action)
+        return fingers is not None and (fingers.is_moving or opening not in (None, fingers.goal))
 
     def render(self) -> Any:
         """The newest frame, with the outline of what is believed and of the arm that follows.
 
-        Obstacles are tinted red.
+        Obstacles are tinted red. Any other cameras' frames are beside it.
         """
-        labels = self._renderer.labels(self.now.scene)[0]
-        assert self._frame is not None
-        picture = outline(resize(self._frame.image, self._renderer.size), labels)
-        if self._monitor.tracker:
-            stray = resize(255 * self._monitor.tracker.pixels.astype(np.uint8), self._renderer.size)
-            picture[stray > 127] = picture[stray > 127] // 2 + _HALF_RED
-        names = ", ".join(self.rig.objects[k].name for k in self._monitor.belief.needed)
+        picture = self._watch.picture(self.now.scene)
+        names = ", ".join(self.rig.objects[k].name for k in self._watch.belief.needed)
         doing = f"{self.policy.task} {names}".strip()
         caption(picture, f"holding: {self._held}".replace("×", "x") if self._held else doing)
         return picture
@@ -173,69 +186,45 @@ class RealCellEnv(gymnasium.Env[Observation, np.ndarray]):
         unsettled = "the goal rests on something unseen" if self._goal is None else None
         return self._guard.objection(self.now.joints) or unsettled
 
-    def _joints_in_view(self, image: np.ndarray) -> np.ndarray | None:
-        """The camera does not show a simulated arm. It shows the real one, which may be parked."""
-        if self.task.unknown == "joints":
-            return None
-        if self._arm_is_real:
-            return self._guard.joints()
-        return self.rig.home if self._shows_parked_arm(image) else None
+    def _command(self, action: np.ndarray) -> str | None:
+        """Returns why the arm is held, if it is."""
+        now, mode = self.now, self.action_mode
+        goal = mode.joint_goals(now.joints, now.tool_pose, action)
+        if self._goal is None or np.array_equal(action, mode.hold(now.joints)):
+            self._guard.hold()
+            return self._objection()
+        poses = self._watch.avoided().object_poses[0]
+        return self._guard.move(goal, poses, 1, self._watch.obstacles, self._opening(action))
 
-    def _shows_parked_arm(self, image: np.ndarray) -> bool:
-        """An arm that is taken to be at home, and is not, would count as an obstacle."""
-        verifier, camera = self.policy.estimator.verifier, self.rig.camera
-        if verifier is None or not self.rig.parked or image.shape[1::-1] != camera.size:
-            return False
-        photo = verifier.objective.target(camera.prepare(image, self.policy.estimator.camera.size))
-        margins = verifier.judge_links(verifier.objective.compare(photo, self.rig.states()))
-        return all((each >= 0).all() for each in margins.values())
+    def _opening(self, action: np.ndarray) -> float | None:
+        return {1: 1.0, -1: 0.0}.get(int(self.action_mode.finger_commands(action)))
 
-    def _look(self, due: float) -> Frame:
-        """Show the monitors the first new frame after the time `due`, and return the newest."""
-        time.sleep(max(0, due - time.monotonic()))
-        after = max(due, self._frame.arrived) if self._frame else 0
-        frame = self._feed.newer_than(after, MAX_AGE_S - _LOOK_EVERY_S)
-        if frame is not None:
-            self._frame = frame
-            self._monitor.see(frame, self._joints_in_view(frame.image))
-        assert self._frame is not None
-        if time.monotonic() - self._frame.arrived > _LOST_AFTER_S and frame is None:
-            raise CameraLost(f"Lost {self._feed.name}: no frame for {_LOST_AFTER_S:.0f} s.")
-        return self._frame
+    def _towards(self, target: Target) -> np.ndarray:
+        return self.action_mode.action_towards(target, self.now.joints, self.now.tool_pose)
 
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
-        """Wait out the control period, then for a frame, so that the frame is new when acted on."""
-        due = self._acted + 0.8 / self.control_hz
-        while due - time.monotonic() > 2 * _LOOK_EVERY_S:
-            self._look(time.monotonic() + _LOOK_EVERY_S)
-        image = self._look(due).image
-        if image.shape[1::-1] != self.rig.camera.size:
-            image = np.zeros((*self.rig.camera.size[::-1], 3), np.uint8)
+        """Wait out the control period, then for frames, so that they are new when acted on."""
+        self._watch.look_until(self._acted + 0.8 / self.control_hz)
         self._now = now = self._moment()
         checks.observation(self.task, now)
-        distance, done = checks.outcome(self.task, now)
-        success = done and not self._objection()
+        distance, self._seems_done = checks.outcome(self.task, now)
+        belief = self._watch.belief
+        success = self._seems_done and not self._objection() and not belief.unconfirmed
         observation = {k: np.nan_to_num(v) for k, v in self.task.full_observation(now).items()}
-        observation["image"] = self.rig.camera.prepare(image, self._size).copy()
-        return observation, {"is_success": success, "distance": distance, "held": self._held or ""}
+        info = {"is_success": success, "distance": distance, "held": self._held or ""}
+        return observation | self._watch.images(self._size), info | {"mishap": self._watch.mishap()}
 
     def _moment(self) -> Moment:
         """The goal is chosen again at each frame, until all that it rests on is seen clearly."""
-        belief, goal = self._monitor.belief, self._goal
-        now = self.task.estimated_moment(self._guard.joints(), belief.state, goal or {})
+        watch, goal, fingers = self._watch, self._goal, self._guard.fingers
+        grips = fingers is not None and fingers.grip
+        now = self.task.estimated_moment(self._guard.joints(), watch.state(), goal or {}, grips)
         if goal is None:
             rng = np.random.default_rng(self._goal_seed)  # so that only the scene changes it
-            goal = checks.goal(self.task, rng, self._seen_clearly(now), self._options)
-            belief.needed = checks.required_objects(self.task, goal)
+            goal = checks.goal(self.task, rng, watch.seen_clearly(now.scene), self._options)
+            watch.belief.needed = checks.required_objects(self.task, goal)
             is_whole = all(np.isfinite(value).all() for value in goal.values())
             if is_whole and self._guard.objection(now.joints) is None:
                 self._goal = goal
+                watch.allow(checks.allowed_contacts(self.task, goal))
         return replace(now, goal=goal)
-
-    def _seen_clearly(self, now: Moment) -> States:
-        """The scene without the objects that were only glimpsed, or have since been lost."""
-        belief, scene = self._monitor.belief, now.scene.copy()
-        for k in np.flatnonzero(scene.present[0]).tolist():
-            if not belief.is_clear(k, now.joints):
-                scene.object_poses[0, k] = np.nan
-        return scene

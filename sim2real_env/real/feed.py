@@ -76,9 +76,12 @@ def redacted(source: object) -> str:
 class Feed(AbstractContextManager["Feed"]):
     """A recording plays in real time: a folder at ten photos a second, a single photo for ever."""
 
-    def __init__(self, source: Source, size: Size | None = None) -> None:
-        """A device is asked for `size`. A live camera is given time to warm up."""
-        self.name, self.live = redacted(source), True
+    def __init__(self, source: Source, size: Size | None = None, label: str | None = None) -> None:
+        """A device is asked for `size`. A live camera is given time to warm up.
+
+        `label` tells it from other cameras in messages.
+        """
+        self.name, self.live = redacted(source) + (f" ({label})" if label else ""), True
         self._news = threading.Condition()
         self._closed = threading.Event()
         self._frame: Frame | None = None

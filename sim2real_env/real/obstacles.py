@@ -6,6 +6,7 @@ later, or that the edge cuts off, may be a hand in the air, and takes up its who
 """
 
 from collections import deque
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -58,11 +59,14 @@ class ObstacleTracker:
         """(h, w) bool: what the obstacles are made from."""
         return self._frames_left > 0
 
-    def see(self, estimate: Estimate, believed: States) -> None:
-        """`estimate` was drawn with the arm's joints. The guard avoids the `believed` objects."""
+    def see(self, estimate: Estimate, believed: States, handled: Sequence[int] = ()) -> None:
+        """`estimate` was drawn with the arm's joints. The guard avoids the `believed` objects.
+
+        Those that are `handled` move with the hand, and so count as part of the arm.
+        """
         if estimate.comparison is None:
             return
-        covered = self._covered(estimate, believed)
+        covered = self._covered(estimate, believed, handled)
         seen = stray_pixels(estimate.comparison.photo, self._backdrop, covered)
         self._times_bare += ~(covered | _grown(seen, 2))
         # What the arm or an object hides is still there.
@@ -86,18 +90,20 @@ class ObstacleTracker:
             self.obstacles.append(cone.reshape(-1, 3))
         self._frames_left = left
 
-    def _covered(self, estimate: Estimate, believed: States) -> np.ndarray:
+    def _covered(self, estimate: Estimate, believed: States, handled: Sequence[int]) -> np.ndarray:
         """(h, w) where the arm or a located object may show. The arm's paint plays no part."""
         assert estimate.comparison is not None
         drawing, links = estimate.comparison.drawing, len(self._rig.links)
         sure = estimate.confidence >= CONFIDENT
         objects = np.concatenate([np.zeros(1 + links, bool), sure])[drawing.labels]
-        if (remembered := believed.present[0] & ~sure).any():
-            poses = np.full((1, len(self._rig.parts), 4, 4), np.nan)
-            poses[0, links:][remembered] = believed.object_poses[0, remembered]
-            objects |= self._renderer.labels(poses)[0] > 0
         arm = (drawing.labels > 0) & (drawing.labels <= links)
         depth_m = float(np.median(drawing.depths[arm])) if arm.any() else np.inf
+        # The drawing lacks what is only remembered, and what only another camera is sure of.
+        poses = np.full((1, len(self._rig.parts), 4, 4), np.nan)
+        poses[0, links:] = believed.object_poses[0]
+        labels = self._renderer.labels(poses)[0]
+        objects |= labels > 0
+        arm |= np.isin(labels, 1 + links + np.array(handled, int))
         self._arms.append(_grown(arm, round(_AROUND_ARM_M * self._camera.focal_px / depth_m)))
         return np.logical_or.reduce([_grown(objects, _AROUND_OBJECT_PX), *self._arms])
 

@@ -7,15 +7,15 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
+from sim2real_env.real.contacts import GAP_M
 from sim2real_env.real.drivers import ArmFault
-from sim2real_env.real.limits import GAP_M
 from sim2real_env.rig import Rig
 from sim2real_env.rig.hulls import enclosing_hull, hull_around
 from sim2real_env.rig.states import transform
 
 # A calibrated arm differs a little from its drawings.
 _SAME_M, _SAME_RAD = 0.008, np.radians(1.5)
-_UNDER_START_M = 0.02
+_UNDER_START_M, _UNDER_TABLE_M = 0.02, 0.016
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +57,14 @@ class Offsets:
 
     def check_tool_is_known(self, rig: Rig) -> None:
         """A TCP far out from the rig's hand is a tool that the guard would drive into things."""
-        to_last = rig.arm.tool_to_last
-        hand = [enclosing_hull(link) for link in rig.links if link.body == len(rig.arm)]
+        to_last, closed = rig.arm.tool_to_last, rig.states(openings=np.zeros(1))
+        # A gripper's TCP is at its fingertips, which reach farthest when they are closed.
+        poses = np.linalg.inv(rig.body_poses(closed)[0, len(rig.arm)]) @ rig.poses(closed)[0]
+        hand = [
+            transform(pose, enclosing_hull(link))
+            for link, pose in zip(rig.links, poses, strict=False)
+            if link.body == len(rig.arm)
+        ]
         planes = ConvexHull(hull_around(np.vstack([*hand, to_last[:3, 3]]), 0, 1e-3)).equations
         if (beyond_m := (planes @ to_last @ self.tcp_to_tool[:, 3]).max()) > GAP_M:
             raise ArmFault(
@@ -73,7 +79,9 @@ class Offsets:
         """
         grown = box_m + np.linalg.norm(self.tcp_to_tool[:3, 3]) * np.array([[-1], [1]])
         start_m = (tool_pose @ self.tcp_to_tool)[2, 3]
-        grown[0, 2] = max(grown[0, 2], min(0, start_m - _UNDER_START_M))  # z = 0 is the table
+        # The table is at z = 0. A hand that works just above it needs the fence a little lower.
+        floor_m = np.clip(box_m[0, 2], -_UNDER_TABLE_M, 0)
+        grown[0, 2] = max(grown[0, 2], min(floor_m, start_m - _UNDER_START_M))
         corners = transform(self.base_to_world, np.array(list(itertools.product(*grown.T))))
         return np.stack([corners.min(0), corners.max(0)])
 

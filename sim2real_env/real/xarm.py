@@ -27,6 +27,7 @@ _PROBES = 16  # joint positions at which the controller's kinematics are compare
 _MODELS = {(6, 9): "Lite 6", (6, 12): "UFACTORY 850", (7, 13): "xArm7T"}  # by joints and type
 _ERRORS = {
     **dict.fromkeys((1, 2, 3), "emergency stop"),
+    19: "the gripper does not answer",
     22: "self-collision",
     23: "joint limit",
     24: "speed limit",
@@ -46,11 +47,7 @@ class XArm:
         model = _MODELS.get((joints, self._api.device_type), f"xArm{joints}")
         self.description = f"{model}, firmware {'.'.join(map(str, firmware))}"
         try:
-            if rig is not None and joints != len(rig.arm):
-                raise ArmFault(f"The arm has {joints} joints, and the rig's has {len(rig.arm)}.")
-            if firmware < (1, 10):
-                raise ArmFault(f"The arm ({self.description}) needs firmware 1.10 or later.")
-            self.joints()
+            self._check()
             self._offsets = None if rig is None else self._identify(rig)
         except BaseException:
             self._api.disconnect()
@@ -107,6 +104,14 @@ class XArm:
             with self._fence:  # which stays up if the arm may still be moving
                 if started and not _soon(self._halted):
                     raise ArmFault(STOP_UNCONFIRMED)
+
+    def _check(self) -> None:
+        joints, rig = self._api.axis, self._rig
+        if rig is not None and joints != len(rig.arm):
+            raise ArmFault(f"The arm has {joints} joints, and the rig's has {len(rig.arm)}.")
+        if tuple(self._api.version_number) < (1, 10):
+            raise ArmFault(f"The arm ({self.description}) needs firmware 1.10 or later.")
+        self.joints()
 
     def _identify(self, rig: Rig) -> Offsets:
         """The controller only calculates these poses. It goes to none of them."""
@@ -185,7 +190,13 @@ def _connect(address: str) -> Any:
         socket_port.socket = SimpleNamespace(**vars(socket) | {"setdefaulttimeout": lambda _: None})
         try:
             return XArmAPI(
-                address, is_radian=True, report_type="real", forbid_uds=True, check_is_pause=False
+                address,
+                is_radian=True,
+                report_type="real",
+                forbid_uds=True,
+                check_is_pause=False,
+                # Else a gripper call may reboot the tool board, clear an error and resume the arm.
+                baud_checkset=False,
             )
         except Exception as error:  # the SDK raises a bare Exception
             raise ArmFault(
