@@ -1,5 +1,6 @@
 """What a LeRobot data set holds, and in which of its files."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -207,7 +208,7 @@ class Recording:
 def unreadable(path: Path, error: Exception) -> Sim2RealError:
     """The likeliest cause of a data set's file not opening."""
     if not path.is_file():
-        return Sim2RealError(f"{path} is missing. Download it, or name only the episodes you have.")
+        return Sim2RealError(f"{path} is missing. Is it downloaded?")
     with path.open("rb") as file:
         if file.read(23) == b"version https://git-lfs":
             return Sim2RealError(f"{path} is a Git LFS pointer. Run `git lfs pull`.")
@@ -220,7 +221,8 @@ def parquet_file(path: Path, columns: Sequence[str]) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
-        with path.open("rb") as stream:
+        # Not a Python file: Arrow's threads may let go of one as Python exits, which aborts it.
+        with pyarrow.OSFile(os.fsencode(path)) as stream:
             file = pyarrow.parquet.ParquetFile(stream)
             for name in set(columns) - set(file.schema_arrow.names):
                 raise Sim2RealError(f"{path} has no column {name}.")

@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from sim2real_env.files import read_text
-from sim2real_env.recordings.layout import INFO, STATE
+from sim2real_env.recordings.layout import INFO, STATE, parquet_file
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.rig import Rig
 from sim2real_env.rig.sheets import NAME_COLUMNS, TIME_COLUMN, Sheet, column_key
@@ -68,18 +68,11 @@ def _other_joints(logged: Sequence[str], arm: Arm) -> ValueError:
 
 def read_parquet(path: Path, rig: Rig) -> Sheet:
     """Its plain columns, with any `observation.state` as the rig's joint columns."""
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        with path.open("rb") as stream:
-            file = pyarrow.parquet.ParquetFile(stream)
-            if file.metadata.num_rows > MAX_PARQUET_ROWS:
-                raise ValueError(f"it is over the limit of {MAX_PARQUET_ROWS:,} rows.")
-            plain = [each.name for each in file.schema_arrow if not each.type.num_fields]
-            columns = file.read(sorted({*plain, STATE} & {*file.schema_arrow.names})).to_pydict()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise ValueError(f"cannot read it as Parquet: {error}") from None
+    with parquet_file(path, ()) as file:
+        if file.metadata.num_rows > MAX_PARQUET_ROWS:
+            raise ValueError(f"it is over the limit of {MAX_PARQUET_ROWS:,} rows.")
+        plain = [each.name for each in file.schema_arrow if not each.type.num_fields]
+        columns = file.read(sorted({*plain, STATE} & {*file.schema_arrow.names})).to_pydict()
     if len(episodes := set(columns.get("episode_index", ()))) > 1:
         raise ValueError(f"it holds {len(episodes)} episodes. {_WHOLE_SET}")
     if states := columns.pop(STATE, None):
