@@ -208,6 +208,22 @@ def test_a_real_arm_waits_for_a_hand_and_then_reaches(scene, reacher, translator
     np.testing.assert_allclose(rig.arm.tool_pose(run.joints)[:3, 3], scene.above_can, atol=0.005)
 
 
+def test_a_carried_object_is_no_obstacle_though_the_frame_shows_it_where_it_was(scene):
+    def carried_to(y):
+        state = scene.state.copy()
+        state.positions[0, 0] = 0.55, y, 0.02
+        return state
+
+    for handled in ([], [0]):
+        scene.tracker.restart()
+        for y in (0.06, 0.1, 0.14):
+            photo, now = scene.paint(carried_to(y - 0.025))[0], carried_to(y)
+            comparison = scene.objective.compare(scene.objective.target(photo), now)
+            estimate = Estimate(now, np.arange(5.0), check=Verified(now, {}, comparison))
+            scene.tracker.see(estimate, now, handled)
+        assert bool(scene.tracker.obstacles) != bool(handled)
+
+
 def test_without_an_arm_a_hand_is_an_obstacle_and_an_arm_away_from_home_is_not(
     scene, reacher, tmp_path
 ):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -127,7 +128,11 @@ class CameraMonitors:
                     self._arm.see(image, arm)
                 others = {name: frames[name].image for name in self._others if usable.get(name)}
                 estimate = self.belief.see(image, arm, others)
-                if self.tracker and arm is not None:
-                    self.tracker.see(estimate, self.belief.avoided, self.belief.handled)
+                if self.tracker and estimate.check and arm is not None:
+                    # What only another camera is sure of may be drawn wrongly for this one.
+                    own = np.minimum(estimate.confidence, estimate.check.confidence)
+                    self.tracker.see(
+                        replace(estimate, confidence=own), self.belief.avoided, self.belief.handled
+                    )
                 return
         self.belief.forget()

@@ -98,9 +98,9 @@ class ObstacleTracker:
         objects = np.concatenate([np.zeros(1 + links, bool), sure])[drawing.labels]
         arm = (drawing.labels > 0) & (drawing.labels <= links)
         depth_m = float(np.median(drawing.depths[arm])) if arm.any() else np.inf
-        # The drawing lacks what is only remembered, and what only another camera is sure of.
+        remembered = ~sure | np.isin(np.arange(len(sure)), handled)
         poses = np.full((1, len(self._rig.parts), 4, 4), np.nan)
-        poses[0, links:] = believed.object_poses[0]
+        poses[0, links:][remembered] = believed.object_poses[0, remembered]
         labels = self._renderer.labels(poses)[0]
         objects |= labels > 0
         arm |= np.isin(labels, 1 + links + np.array(handled, int))
