@@ -6,6 +6,7 @@ python -m benchmarks.grasping [experts] [pick-place] [push] [held] [--episodes N
 import argparse
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -15,6 +16,8 @@ import sim2real_env
 from harness.cells import GRASP, panda_cell
 from sim2real_env.photos import contact_sheet, write_picture
 from sim2real_env.rig import States
+from sim2real_env.rig.states import upright_poses
+from sim2real_env.translate import Translator
 
 FIRST_SEED = 1000
 TITLES = {"pick-place": "PickPlace", "push": "Push"}
@@ -62,6 +65,19 @@ def policy(task: str, episodes: int) -> None:
     )
 
 
+def fitted_turns(translator: Translator, states: States, photos: np.ndarray) -> np.ndarray:
+    """(K, 4, 4): self-pairing chooses for itself which way a symmetric object faces at yaw 0."""
+    rig, paint = translator.rig, translator.camera()
+    turns = upright_poses(np.radians(np.arange(0, 360, 3))[:, None] * [0, 0, 1])
+    labels = sim2real_env.Renderer(rig).labels(states[:3]).ravel()
+    errors = []
+    for turn in turns:
+        fakes = paint(replace(states, object_poses=states.object_poses @ turn)[:3])
+        squares = ((fakes / 255 - photos[:3] / 255) ** 2).sum(-1).ravel()
+        errors.append(np.bincount(labels, squares)[len(rig.links) + 1 :])
+    return turns[np.argmin(errors, axis=0)]
+
+
 def held() -> None:
     """The error of fakes on one object's pixels as it stands, is held, and is held tilted."""
     translator = sim2real_env.load_translator(GRASP / "translator.safetensors")
@@ -84,8 +100,12 @@ def held() -> None:
         tilted.object_poses[row, row % 3] = move @ tilted.object_poses[row, row % 3]
     camera, rows = sim2real_env.StandInCamera(GRASP / "rig.yaml"), []
     groups = States.concatenate(standing), States.concatenate(carried), tilted
+    turns = fitted_turns(translator, groups[0], camera(groups[0]))
     for name, states in zip(("standing", "held", "held and tilted"), groups, strict=True):
-        photos, fakes = camera(states), translator.still_camera()(states)
+        photos, fakes = (
+            camera(states),
+            translator.still_camera()(replace(states, object_poses=states.object_poses @ turns)),
+        )
         labels = len(rig.links) + 1 + np.arange(12)[:, None, None] % 3
         own = sim2real_env.Renderer(rig).labels(states) == labels
         squares = ((photos / 255 - fakes / 255) ** 2).mean(-1)

@@ -113,6 +113,17 @@ def test_a_state_saved_in_mid_grasp_replays_exactly(env, cell):
         assert np.array_equal(ours, theirs)
 
 
+def test_a_seed_replays_exactly_whatever_came_before(tmp_path):
+    env = CellEnv("push", panda_cell(tmp_path), observation="state")
+    first, _, again = (by_expert(env, 20, seed=seed)[-1][0]["objects"] for seed in (60, 59, 60))
+    assert np.array_equal(first, again)
+
+
+def test_a_carried_cube_does_not_roll_out_of_the_pads(env):
+    steps = by_expert(env, seed=48)
+    assert max(np.abs(observation["objects"][[5, 8]]).max() for observation, *_ in steps) < 0.1
+
+
 def test_episodes_vary_the_controller_and_a_late_arm_does_not_overshoot(env):
     def rises_m(seed, **options):
         up = iter([1, 0, 0, 0])

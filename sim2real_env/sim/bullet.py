@@ -36,11 +36,13 @@ _MARGIN_M = 0.001  # Bullet grows every hull by this much
 _MOUTH_M = 0.01  # behind the tool point
 # With a motor's inertia, as felt through its gears. The solver cannot hold lighter fingers still.
 _FINGER_KG, _FINGER_KG_M2 = 0.3, 0.005
-# Rubber, whose patch of contact resists twisting.
+# Rubber, whose patch of contact resists twisting and rolling. Bullet often finds just one point of
+# it.
 _PADS = {
     "contactStiffness": 2e4,
     "contactDamping": 30,
     "spinningFriction": 0.02,
+    "rollingFriction": 0.02,
     "frictionAnchor": 1,
 }
 

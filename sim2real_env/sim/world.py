@@ -31,6 +31,7 @@ _NEAR_M = 0.005
 _STILL_M_PER_S, _STILL_RAD_PER_S = 0.001, 0.02
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
 _LONGEST_LOG = 256
+_DYNAMIC, _STATIC = (1, -1), (2, ~2)  # Bullet's own collision groups and masks
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,6 @@ class World:
         self._forces = (rig.arm.efforts * _PEAK_EFFORT).tolist()
         self._limits = rig.arm.limits.tolist()
         self._physics: Physics | None = None
-        self._untouched = client.saveState()
         self.reset(rig.states())
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -226,7 +226,6 @@ class World:
 
     def _begin(self, start: Start) -> None:
         state, physics, client = start.state, start.physics, self.client
-        client.restoreState(self._untouched)
         self._start, self._log = start, list[tuple[list[float], int]]()
         self._goals = deque([state.joints[0]], 2 + int(physics.latency_s / self._period_s))
         if physics != self._physics:
@@ -241,6 +240,11 @@ class World:
         self._set_joints(state.joints[0].tolist(), list(start.joint_speeds))
         self.place_objects(state.object_poses[0])
         self.contacts, self._pressing_n = frozenset(), 0.0
+        for body in (self._table, *self.objects):
+            # This drops the contacts and pairs of an earlier episode, which would sway the solver.
+            client.setCollisionFilterGroupMask(
+                body, -1, *(_STATIC if body == self._table else _DYNAMIC)
+            )
         for k in sorted(start.loose):
             self._loosen(k)
 

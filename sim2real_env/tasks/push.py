@@ -16,6 +16,7 @@ _STRIDE_M = 0.015
 _RUN_UP_M = 0.012
 _NEAR_M, _NEAR_RAD = 0.008, 0.25  # near enough to go down
 _ASIDE_M = 0.02  # farther from the line of the push than this, the hand goes round again
+_STEERING = 0.4  # the share of its distance from that line that the hand takes out in a step
 _FARTHEST_M = 0.2
 _MOST_TURN_RAD = 0.7 * np.pi  # from the yaw at home
 
@@ -53,12 +54,13 @@ class Push(Placing):
             np.abs(turns + math.remainder(yaw - self.home_yaw, math.tau)) < _MOST_TURN_RAD
         ]
         wanted = yaw + min(turns, key=abs)
-        along_m, aside_m = np.array([ahead, [-ahead[1], ahead[0]]]) @ (tool[:2] - centre)
+        left = np.array([-ahead[1], ahead[0]])
+        along_m, aside_m = (tool[:2] - centre) @ ahead, (tool[:2] - centre) @ left
         is_open = self.has_fingers and now.opening > 0.1
         is_behind = -back_m - 3 * _RUN_UP_M < along_m < -nose_m and abs(aside_m) < _ASIDE_M
         if is_behind and tool[2] < z + _NEAR_M and not is_open:
-            stride_m = min(_STRIDE_M, far_m) * (1 - abs(aside_m) / (_ASIDE_M / 2))
-            xy = centre + ahead * (max(along_m, -back_m) + stride_m)
+            stride_m = min(_STRIDE_M, far_m) + max(-back_m - along_m, 0)
+            xy = tool[:2] + stride_m * ahead - _STEERING * aside_m * left
             return self.heading(now, xy, z, wanted, 0, "close")
         xy = centre - ahead * (back_m + _RUN_UP_M)
         off = max(math.dist(xy, tool[:2]) / _NEAR_M, abs(wanted - yaw) / _NEAR_RAD)
