@@ -1,6 +1,7 @@
 """A task in our simulator, seen as the UVL scene or as a fake photo."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -94,9 +95,15 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
         """What the scripted expert, who knows the true state, would do now."""
         return self.episode.expert_action()
 
-    def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any) -> Any:
-        """What `step` gives with `observation="goal"`, for one goal or for a batch."""
-        return self.episode.goal_rewards(achieved_goal, desired_goal, info)
+    @property
+    def compute_reward(self) -> Callable[[np.ndarray, np.ndarray, Any], np.ndarray]:
+        """From achieved goals, desired goals and infos to rewards, with `observation="goal"`.
+
+        Otherwise it is absent, because stable-baselines3 knows a goal environment by it.
+        """
+        if self.episode.observer.kind != "goal":
+            raise AttributeError("compute_reward needs the option observation='goal'.")
+        return self.episode.goal_rewards
 
     def current_state(self) -> States:
         """What the camera sees. This makes the environment a `Simulator`."""

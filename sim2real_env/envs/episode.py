@@ -116,8 +116,10 @@ class Episode:
         progress.terminated = info["is_success"] or progress.knocked
         return reward, progress.terminated, info
 
-    def goal_rewards(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
-        return goal_rewards(achieved, desired, info, self.task.tolerance, self._dense)
+    def goal_rewards(
+        self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any
+    ) -> np.ndarray:
+        return goal_rewards(achieved_goal, desired_goal, info, self.task.tolerance, self._dense)
 
     def expert_action(self) -> np.ndarray:
         now = self.now
