@@ -21,7 +21,8 @@ from sim2real_env.rig import States
 from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.sampling import alike_by_y
 from sim2real_env.sim.physics import Physics
-from sim2real_env.sim.world import Contact, Snapshot, World
+from sim2real_env.sim.snapshots import Snapshot
+from sim2real_env.sim.world import Contact, World
 from sim2real_env.tasks import checks
 from sim2real_env.tasks.task import Goal, Moment, Task
 

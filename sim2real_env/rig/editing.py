@@ -17,7 +17,7 @@ from sim2real_env.files import PathLike, atomic, check_output
 from sim2real_env.rig.arm import Arm
 from sim2real_env.rig.flange import missing_tip
 from sim2real_env.rig.layout import Layout, lay_out
-from sim2real_env.rig.load import read_robot
+from sim2real_env.rig.robots import read_robot
 from sim2real_env.rig.schema import RobotSpec, read_spec
 from sim2real_env.rig.urdf import BUILT_IN, Robot, read_urdf
 from sim2real_env.yaml_files import yaml_text

@@ -1,5 +1,7 @@
 """What no photo shows of a cell, and so varies from one episode to the next."""
 
+import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,3 +31,25 @@ LIMITS = {
     "gain": (0.1, 1.5),
     "grip": (0.1, 10),
 }
+
+
+class Controller:
+    """Carries commands out with an episode's latency and gain.
+
+    It is the goal that comes late, as on a real arm, and so a late arm does not overshoot.
+    """
+
+    def __init__(self, physics: Physics, period_s: float, joints: np.ndarray) -> None:
+        self._physics, self._period_s = physics, period_s
+        self._share, whole = math.modf(physics.latency_s / period_s)
+        self._sent = deque([(joints, 0)] * (2 + int(whole)), 2 + int(whole))
+
+    def __call__(
+        self, joints: np.ndarray, velocities: np.ndarray, fingers: int
+    ) -> tuple[np.ndarray, int]:
+        """The (J,) speeds and the fingers' command that hold for this period."""
+        if self._physics.latency_s:
+            self._sent.append((joints + velocities * self._period_s, fingers))
+            (older, _), (newer, fingers) = self._sent[0], self._sent[1]
+            velocities = (newer + self._share * (older - newer) - joints) / self._period_s
+        return self._physics.gain * velocities, fingers

@@ -1,9 +1,6 @@
 """A rig's arm, table and objects in a PyBullet client of their own."""
 
 import itertools
-import math
-from collections import deque
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +13,8 @@ from sim2real_env.rig import Rig, States
 from sim2real_env.rig.states import is_upright, transform
 from sim2real_env.sim.bullet import add_arm, add_object, add_table, connect, silenced
 from sim2real_env.sim.fingers import FingerDrive
-from sim2real_env.sim.physics import NOMINAL, Physics
+from sim2real_env.sim.physics import NOMINAL, Controller, Physics
+from sim2real_env.sim.snapshots import Snapshot, Start
 
 Contact = frozenset[str]
 """The names of two parts that touch."""
@@ -32,28 +30,6 @@ _STILL_M_PER_S, _STILL_RAD_PER_S = 0.001, 0.02
 _PEAK_EFFORT = 8  # a URDF gives a joint's continuous effort; starting and stopping take more
 _LONGEST_LOG = 256
 _DYNAMIC, _STATIC = (1, -1), (2, ~2)  # Bullet's own collision groups and masks
-
-
-@dataclass(frozen=True, eq=False)
-class Start:
-    state: States
-    physics: Physics
-    joint_speeds: tuple[float, ...]
-    loose: frozenset[int] = frozenset()  # the objects that were not at rest
-    fingers: int = 0  # their last command
-
-
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    """A world's state, as a start and the commands since.
-
-    Bullet keeps contact points from step to step and has no way to set them, so poses and
-    velocities alone would not replay exactly.
-    """
-
-    start: Start
-    commands: tuple[tuple[list[float], int], ...]
-    end: States  # where the commands led
 
 
 class World:
@@ -196,7 +172,7 @@ class World:
             state, speeds = self.current_state(), tuple(self._speeds)
             self._begin(Start(state, self._start.physics, speeds, fingers=command))
         self._log.append((velocities.tolist(), int(fingers)))
-        velocities, fingers = self._delayed(velocities)
+        velocities, fingers = self._controller(self.joints(), velocities, int(fingers))
         if self._fingers:
             self._fingers.command = fingers or self._fingers.command
         client.setJointMotorControlArray(
@@ -210,24 +186,10 @@ class World:
         if self._loose or not self._step_freely():
             self._step_in_contact()
 
-    def _delayed(self, velocities: np.ndarray) -> tuple[np.ndarray, int]:
-        """The last command, as a controller with the episode's latency and gain carries it out.
-
-        It is the goal that comes late, as on a real arm, and so a late arm does not overshoot.
-        """
-        physics, joints = self._start.physics, np.array(self._joints)
-        if not physics.latency_s:
-            return physics.gain * velocities, self._log[-1][1]
-        self._goals.append(joints + velocities * self._period_s)
-        share, whole = math.modf(physics.latency_s / self._period_s)
-        older, newer = (self._goals[max(-len(self._goals), -n - int(whole))] for n in (2, 1))
-        fingers = self._log[-1 - int(whole)][1] if len(self._log) > whole else 0
-        return (newer + share * (older - newer) - joints) * physics.gain / self._period_s, fingers
-
     def _begin(self, start: Start) -> None:
         state, physics, client = start.state, start.physics, self.client
         self._start, self._log = start, list[tuple[list[float], int]]()
-        self._goals = deque([state.joints[0]], 2 + int(physics.latency_s / self._period_s))
+        self._controller = Controller(physics, self._period_s, state.joints[0])
         if physics != self._physics:
             self._physics = physics
             for body, part in zip(self.objects, self._parts, strict=True):

@@ -15,9 +15,10 @@ from scipy.spatial.transform import Rotation
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, atomic, check_output
 from sim2real_env.rig import load_rig
+from sim2real_env.rig.declared import USUAL_MESH_M
 from sim2real_env.rig.editing import end_keys, flow, rig_text
 from sim2real_env.rig.layout import lay_out_around
-from sim2real_env.rig.load import USUAL_MESH_M, read_robot
+from sim2real_env.rig.robots import read_robot
 from sim2real_env.rig.schema import RobotSpec
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.urdf import Robot
