@@ -9,6 +9,11 @@ from harness.cells import GRASP, with_wrist
 from harness.fake_gripper import OPEN_PULSES, TARGET
 from harness.lockstep import LockstepCell, Oracle
 from sim2real_env import Policy, Sim2RealError, deploy
+from sim2real_env.control.modes import pointing_down
+from sim2real_env.perception.multiview import MultiView
+from sim2real_env.real.handling import Handling
+from tests.test_multiview import LAYOUT as SEEN
+from tests.test_multiview import Told, three  # noqa: F401
 
 LAYOUT = np.array([[0.55, -0.16, 0], [0.45, 0, 0], [0.38, 0.17, 1]])
 PLACE, CAN = [0.45, 0.1], 1
@@ -148,3 +153,44 @@ def test_any_camera_that_is_stale_holds_the_arm_and_a_lost_one_stops_it(rig, cel
         assert holds[-1] == "the frame is stale, at the camera 'wrist'"
         with pytest.raises(Sim2RealError, match=r"Lost camera \(wrist\)"):
             [env.step(np.eye(5)[0]) for _ in range(9)]
+
+
+def pushing(rig, xs):
+    """A `Handling` whose closed fingers have gone through these x, at the cube's height."""
+    handling, poses = Handling(rig), rig.states(objects=LAYOUT[None] + [0, 0.16, 0]).object_poses
+    handling.touchable, points = [0], np.array([[x, 0, 0.022] for x in xs])
+    for joints in rig.arm.inverse_kinematics(points, rig.home, 30, pointing_down(0 * points[:, 0])):
+        now = rig.states(joints[None], poses, np.zeros(1))
+        poses = handling.follow(now, False, False)[None]
+    return handling, poses[0]
+
+
+def test_a_pushed_object_is_seen_late_and_must_be_seen_at_all(rig):
+    earlier = pushing(rig, [0.49, 0.51, 0.53])[1]
+    handling, poses = pushing(rig, [0.49, 0.51, 0.53, 0.545, 0.56])
+    assert poses[0, 0, 3] - earlier[0, 0, 3] == pytest.approx(0.03, abs=0.001)
+    assert handling.is_astray(0)
+    for frame in (earlier, poses):
+        np.testing.assert_allclose(handling.brought_up_to_date(frame), poses, atol=0.001)
+    assert not handling.is_astray(0)
+
+
+def test_a_policy_deploys_through_a_side_camera_when_the_first_cannot_see(three):  # noqa: F811
+    views = MultiView(Told(three), {"side": Told(three.through("side"))})
+    rig, wrist = three.rig, three.through("wrist").camera()
+    views.first.told = views.fixed["side"].told = rig.states()
+
+    def side(state):
+        views.fixed["side"].told = state
+        return views.fixed["side"].paint(state)[0]
+
+    cameras = {"camera": lambda state: views.first.paint(state)[0], "side": side}
+    policy, objects = Policy("reach", views, {}), rig.states(objects=SEEN[None]).object_poses[0]
+    with LockstepCell(rig) as cell:
+        cell.place(rig.home, objects)
+        with pytest.raises(Sim2RealError, match="'wrist' has no source"):
+            deploy(policy, cameras, arm=cell.address, target="can")
+        cameras["wrist"] = lambda state: wrist(state)[0]
+        run = deploy(policy, cameras, arm=cell.address, target="can", seconds=0.3)
+    assert not run.holds
+    assert cell.moves
