@@ -1,4 +1,4 @@
-"""`deploy` of the shipped pick-and-place and push policies, judged by the physics.
+"""`deploy` of the shipped pick-and-place policy, or of push with its estimator, judged by physics.
 
     python -m benchmarks.deployed [--task push] [--episodes 100] [--painted] [--lockstep]
 
@@ -66,7 +66,8 @@ def main():
     parser.add_argument("--painted", action="store_true", help="the translator's frames instead")
     parser.add_argument("--lockstep", action="store_true", help="not in real time")
     given = parser.parse_args()
-    policy = sim2real_env.load_policy(sim2real_env.shipped(f"policies/{given.task}.safetensors"))
+    shipped = sim2real_env.load_policy(sim2real_env.shipped("policies/pick-place.safetensors"))
+    policy = sim2real_env.Policy(given.task, shipped.views, shipped.record)
     kind = task_class(given.task)
     task = kind(rig := sim2real_env.load_rig(kind.cell / "rig.yaml"))
     if given.painted:

@@ -65,10 +65,10 @@ def doctor(
     if isinstance(camera, Mapping):
         for name, source in camera.items():
             check(f"camera {name}", partial(_camera, source, cell, name))
+        if cell is not None and len(camera) > 1:
+            check("cameras", partial(_cameras, camera, cell))
     elif camera is not None:
         check("camera", partial(_camera, camera, cell))
-    if camera is not None and cell is not None and len(cell.cameras) > 1:
-        check("cameras", partial(_cameras, camera, cell))
     if arm is not None:
         check("arm", read_arm)
     return findings
@@ -83,10 +83,10 @@ def _torch() -> str:
 
 def _cameras(camera: Sources, rig: Rig) -> str:
     """Two cameras on one USB controller may each work, and not together."""
-    with Feeds(rig, camera, list(rig.cameras)) as feeds:
+    with Feeds(rig, camera) as feeds:
         for name, feed in feeds.each.items():
             feed.watch(feeds.sizes[name], _WATCH_S)
-    return f"all {len(rig.cameras)} work at once"
+    return "they work at the same time"
 
 
 def _camera(source: Source, rig: Rig | None, name: str | None = None) -> str:
