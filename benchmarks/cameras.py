@@ -151,13 +151,13 @@ def fakes() -> None:
 def wrist_alone() -> None:
     """With a full state table; then with no objects and the arm anywhere, which shows the room."""
     taken("train", RIG, 80)
-    translator = fitted("wrist", WRIST, "train/wrist", states=WORK / "train.csv", steps=600)
+    translator = fitted("wrist", WRIST, "train/wrist", states=WORK / "train.csv", steps=400)
     photos, states = taken("val", RIG, 25, seed=1)
     show("wrist", translator, {"wrist": photos["wrist"]}, states)
     bare = replace(WRIST, parts=WRIST.links)
-    taken("roaming", bare, 100, seed=3)
+    taken("roaming", bare, 70, seed=3)
     show(
-        "room", fitted("room", bare, "roaming", steps=400), *taken("roaming-val", bare, 20, seed=4)
+        "room", fitted("room", bare, "roaming", steps=300), *taken("roaming-val", bare, 12, seed=4)
     )
 
 
