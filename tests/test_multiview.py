@@ -17,6 +17,7 @@ from sim2real_env.render import Renderer
 from sim2real_env.render.room import RoomView
 from sim2real_env.rig.states import turned, upright_poses
 from sim2real_env.translate import TextureTranslator
+from sim2real_env.translate.backdrop import grown
 from tests.test_wrist import room
 
 LAYOUT = np.array([[0.45, 0.0, 0.3], [0.58, 0.2, 1.0], *[[np.nan] * 3] * 3])
@@ -58,12 +59,15 @@ def look(three):
     views = MultiView(Told(three), {"side": Told(three.through("side"))})
     wrist = three.through("wrist").camera()
 
-    def estimate(joints, camera, side=None, on_wrist=None):
+    def estimate(joints, camera, side=None, on_wrist=None, expected=None, covered=False):
         others = {} if on_wrist is None else {"wrist": wrist(on_wrist)[0]}
         if side is not None:
             views.fixed["side"].told, others["side"] = side, views.fixed["side"].paint(side)[0]
         views.first.told = camera
-        return views.estimate(views.first.paint(camera)[0], joints, others=others)
+        image = views.first.paint(camera)[0]
+        if covered:  # by something that the rig lacks
+            image[grown(Renderer(three.rig).labels(camera)[0] == len(three.rig.links) + 1)] = 30
+        return views.estimate(image, joints, expected=expected, others=others)
 
     return estimate
 
@@ -103,6 +107,15 @@ def test_a_view_of_the_bare_table_denies_an_object(three, look):
     without.object_poses[0, 0] = np.nan
     for other in ("side", "on_wrist"):
         assert look(state.joints[0], state, **{other: without}).confidence[0] < CONFIDENT
+
+
+def test_the_wrist_alone_confirms_only_an_object_that_was_expected(three, look):
+    state = state_with_tool_at(three.rig, [0.42, 0, 0.33])
+    before = state.object_poses[0] + 0.003 * np.eye(4, k=3)
+    assert look(state.joints[0], state, on_wrist=state, covered=True).confidence[0] < CONFIDENT
+    found = look(state.joints[0], state, on_wrist=state, expected=before, covered=True)
+    assert found.confidence[0] >= CONFIDENT
+    assert miss_mm(found, state) < 1
 
 
 def test_a_wrist_frame_of_another_moment_is_left_out(three, look):

@@ -25,7 +25,7 @@ class Limits:
 
     apart_m: float = 0.01  # between where they put any side of an object
     joints_rad: float = 0.2  # as a norm over all joints but the last
-    missing: float = 0.3  # the share of an object, drawn where it is believed, that is plainly bare
+    missing: float = 0.1  # the share of an object, drawn where it is believed, that is plainly bare
     calibration_m: float = 0.001  # no camera counts as more exact than this
 
 

@@ -86,7 +86,8 @@ class MultiView:
 
         rig, guessed = self.first.rig, first.state.object_poses[0]
         if joints is not None:
-            poses = _or_else(_or_else(fuse_objects(rig, witnesses)[0], expected), guessed)
+            # A mere guess is left out: from above, a thing in the air looks much as on the table.
+            poses = _or_else(fuse_objects(rig, witnesses)[0], expected)
             start = rig.states(joints[None], poses[None], np.array([opening]))
             looks = (
                 own.look(images[name], start)

@@ -1,4 +1,4 @@
-"""Render-and-compare through a camera on the arm, from poses that something else has guessed."""
+"""Render-and-compare through a camera on the arm, from poses that something else has found."""
 
 import copy
 from dataclasses import replace
