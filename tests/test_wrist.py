@@ -12,6 +12,7 @@ from sim2real_env import Sim2RealError, calibrate_pose, fit, load_rig, load_tran
 from sim2real_env.fitting.calibration.hand_eye import fit_mount, moved
 from sim2real_env.fitting.judging import judge_camera
 from sim2real_env.photos import write_picture
+from sim2real_env.real.capturing import _candidates
 from sim2real_env.render import Lamp, Painter, Renderer
 from sim2real_env.render.plain import plain_appearance, plain_palettes
 from sim2real_env.render.room import Room, RoomView
@@ -103,7 +104,8 @@ def test_the_lamp_is_found_from_the_shadows_under_the_wrist(cell):
 
 
 def test_a_mount_is_found_from_the_table_alone(path, cell, tmp_path):
-    states, start = turning(cell, 30), moved(cell.camera, OFF)
+    captured = _candidates(cell, cell.home[None], np.random.default_rng(0))[:50]
+    states, start = replace(turning(cell, 50), joints=captured), moved(cell.camera, OFF)
     log = saved(tmp_path / "photos", cell, states, {"wrist": shots(cell, states)}, objects=False)
     write_camera(path, tmp_path / "rig.yaml", {"pose": start.mount.camera_to_part})
     apart = pose_distance(

@@ -22,6 +22,7 @@ from sim2real_env.real.guard import Guard
 from sim2real_env.real.keys import Finished, Keys
 from sim2real_env.real.strokes import ARRIVED
 from sim2real_env.rig import Rig, States, load_rig
+from sim2real_env.rig.camera_poses import with_wrist_turned
 from sim2real_env.rig.envelope import Envelope
 from sim2real_env.rig.sampling import sample_joints, sample_within
 
@@ -149,7 +150,9 @@ def _candidates(rig: Rig, taken: np.ndarray, rng: np.random.Generator) -> np.nda
         points = rig.hover_points(sample_within(rig.object_area, (_CANDIDATES,), rng))
         points[:, 2] += rng.uniform(0.01, 0.1, _CANDIDATES)
         poses = rig.arm.inverse_kinematics(points, rig.home)
-        if rig.gripper is not None:  # so that the camera sees the fingers from every side
+        if any(camera.mount for camera in rig.cameras.values()):
+            poses = with_wrist_turned(rig, poses, rng)
+        elif rig.gripper is not None:  # so that the camera sees the fingers from every side
             poses[:, -1] += rng.uniform(-np.pi / 2, np.pi / 2, _CANDIDATES) * ~rig.arm.prismatic[-1]
     else:
         poses = sample_joints(rig, _CANDIDATES, rng)

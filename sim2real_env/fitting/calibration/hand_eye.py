@@ -198,7 +198,7 @@ def _check_poses(flat: Flat) -> None:
     if error := _too_large(*_errors(_covariance(terms, pairs, MOUNT))):
         raise Sim2RealError(
             f"The camera turns too little between these photos, so its mount could be off by "
-            f"{error}. Take 30 or more, with the wrist turned up to 60° and tilted up to 10°."
+            f"{error}. Take about 60, with the wrist turned up to 60° and tilted up to 10°."
         )
 
 
