@@ -13,6 +13,7 @@ from sim2real_env.perception.estimator import Estimate, Estimator
 from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.photos import write_picture
+from sim2real_env.realigning.subjects import open_subject
 from sim2real_env.render import Renderer
 from sim2real_env.render.room import RoomView
 from sim2real_env.rig.states import turned, upright_poses
@@ -133,6 +134,11 @@ def test_a_policy_is_trained_stored_and_run_through_every_camera(three, tmp_path
     np.testing.assert_array_equal(
         policy.views.fixed["side"].backdrop, three.through("side").backdrop
     )
+
+    for file in (three.through("wrist"), policy):  # realigning keeps every camera, in its order
+        subject = open_subject(file)
+        rebuilt = subject.rebuilt(subject.estimators(subject.rig, subject.appearance))
+        assert (subject.rig.camera_name, rebuilt.cameras) == ("camera", file.cameras)
 
     given = []
     policy.estimate = lambda photos, *known: (

@@ -56,4 +56,6 @@ def through_fixed(rig: Rig, purpose: str) -> Rig:
     for name, camera in rig.cameras.items():
         if camera.mount is None:
             return rig if name == rig.camera_name else rig.through(name)
-    raise Sim2RealError(f"{purpose} needs a fixed camera, and this rig's are all on the arm.")
+    raise Sim2RealError(
+        f"{purpose} needs a fixed camera. There is none among {', '.join(rig.cameras)}."
+    )

@@ -106,7 +106,7 @@ def less_denials(
 
 def _matched(rig: Rig, witnesses: Sequence[Witness]) -> list[tuple[np.ndarray, ...]]:
     """Each camera's poses, confidences and spreads, with alike objects numbered the same in all."""
-    places, found = np.full((len(rig.objects), 3), np.nan), []
+    places, found = np.full((len(rig.objects), 3), np.nan), list[tuple[np.ndarray, ...]]()
     for check in (each.check for each in witnesses):
         poses, order = check.state.object_poses[0], np.arange(len(places))
         own = np.where(check.confidence[:, None] >= CONFIDENT, centroids_of(rig, poses), np.nan)

@@ -17,7 +17,7 @@ from sim2real_env.photos import Photos
 from sim2real_env.policies.policy import Policy
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.tasks import checks, task_class
-from sim2real_env.training import Run
+from sim2real_env.training import Curves, Run
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.backdrop import median_backdrop
 
@@ -68,7 +68,7 @@ def train(
     settings = {"look": look, "architecture": architecture, "steps": steps, "seed": seed}
     backdrops = [source.backdrop for source in sources.values()]
     inputs = [rig_to_tree(rig), task, settings, *backdrops, fitted and fitted.record]
-    run, models, curves = Run(path, inputs, seed, logdir), {}, {}
+    run, models, curves = Run(path, inputs, seed, logdir), {}, Curves()
     for number, (name, source) in enumerate(sources.items()):
         (seen, own), which = views[name], f" ({name})" * bool(number)
         models[name] = new_estimator(seen, unknown, source.backdrop, seed, architecture)
