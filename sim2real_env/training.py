@@ -65,6 +65,14 @@ class Job(ABC):
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, torch.Tensor]:
         """Update the weights once, and return named losses. `progress` runs from 0 to 1."""
 
+    def minimise(self, losses: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """One step of every optimiser on the sum of the losses, which are passed on."""
+        self.model.zero_grad()
+        torch.stack(list(losses.values())).sum().backward()
+        for optimiser in self.optimisers:
+            optimiser.step()
+        return losses
+
     def rate(self, progress: float) -> float:
         """The factor on each learning rate: a short warm-up, then a straight line down."""
         return min(progress / 0.03 + 0.02, 1.0, (1 - progress) / 0.7 + 0.005)

@@ -198,6 +198,8 @@ def _fit_textures(
         }
     elif unknowns and pairing is not None:
         record["initialisers"] = pairer.last_initialisers(translator, pairing)
+    if "initialisers" in record:
+        run.show(job.preview())  # their training frames have taken its place
     return translator, run
 
 

@@ -51,11 +51,7 @@ class EncoderTraining(Job):
         batch = self._tensors(self._frames[rng.integers(len(self._frames), size=_FRAMES_A_BATCH)])
         labels = {key: batch[_LABEL, key] for key in self._rollouts.images if self._labelled}
         losses = self._losses(batch, *self.encoder.see(batch, labels, rng))
-        self.model.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        for optimiser in self.optimisers:
-            optimiser.step()
-        return losses
+        return self.minimise(losses)
 
     def preview(self) -> np.ndarray:
         """Frames being trained on, with a dot where the network puts each keypoint."""

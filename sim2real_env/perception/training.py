@@ -44,11 +44,7 @@ class EstimatorTraining(Job):
 
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, Tensor]:
         losses = self.model.losses(self._pool, progress, rng)
-        self.model.zero_grad()
-        torch.stack(list(losses.values())).sum().backward()
-        for optimiser in self.optimisers:
-            optimiser.step()
-        return losses
+        return self.minimise(losses)
 
     def preview(self) -> np.ndarray:
         """Some of the frames being trained on."""
