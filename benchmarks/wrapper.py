@@ -1,13 +1,15 @@
 """Public environments, unchanged, from `init --env` to a policy that sees the path-traced camera.
 
-    python -m benchmarks.wrapper FOLDER [labels] [cells] [policy]
+    python -m benchmarks.wrapper FOLDER [PART ...]
 
-`policy` uses the translator that `cells` leaves in the folder. Speeds are in `benchmarks.speed`.
+The parts are labels, policy, pick-and-place, stack, pusher and unlabelled.
+Photos, translators and agents are kept in the folder. Speeds are in `benchmarks.speed`.
 """
 
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import gymnasium
@@ -22,7 +24,7 @@ from sim2real_env.rig.editing import write_camera
 from sim2real_env.sim.adapters.binding import AdaptedSimulator
 
 MARKERS = ("target", "target1", "target2", "goal")
-SIZE, STEPS, EPISODES, EPISODE_STEPS = (128, 128), 1200, 100, 25
+SIZE, STEPS, EPISODES, EPISODE_STEPS = (128, 128), 800, 100, 20
 # Pick-and-place's camera is moved closer, so that the cube is some pixels wide at 128².
 CLOSE = {
     "size": [256, 256],
@@ -64,35 +66,51 @@ def labels(folder: Path) -> None:
         )
 
 
-def cells(folder: Path) -> None:
-    """Pick-and-place is fitted with only its joint log, and the others with their true states."""
-    for name, env_id in PUBLIC_ENVS.items():
-        rig, fitted = folder / f"{name}.yaml", folder / f"{name}.safetensors"
-        train, val, labelled = folder / name, folder / f"{name}-val", name != "pick-and-place"
-        if not fitted.exists():
-            sim2real_env.init_rig_from_env(rig, env_id, overwrite=True)
-            camera = CameraSpec(**CLOSE)
-            close = {key: np.array(CLOSE[key]) for key in SMALL} | {"pose": camera.rigid_pose()}
-            write_camera(rig, rig, SMALL if labelled else close)
-            sim2real_env.photograph(rig, train, 40 if labelled else 100, overwrite=True)
-            sim2real_env.photograph(rig, val, 12, seed=1, overwrite=True)
-            started = time.process_time()
-            sim2real_env.fit(rig, train, fitted, states=f"{train}.csv" if labelled else None)
-            print(f"{name}: fitted in {(time.process_time() - started) / 60:.1f} min of one core")
-        translator = sim2real_env.load_translator(fitted)
-        truth = sim2real_env.read_table(f"{val}.csv", translator.rig).states
-        photos = Photos.open(val).load(translator.rig.camera, translator.size)[1]
-        found = sim2real_env.locate(rig, val, translator).states
-        errors = 1000 * np.linalg.norm(found.positions - truth.positions, axis=-1)
-        mse = np.mean((translator.still_camera()(found) / 255 - photos / 255) ** 2)
-        page = folder / f"{name}.html"
-        verdict = sim2real_env.write_report(rig, val, translator, page, overwrite=True)
-        print(
-            f"{name}: mse {mse:.1e}; located {np.isfinite(errors).sum()} of {errors.size}, median "
-            f"{np.nanmedian(errors):.1f} mm, worst {np.nanmax(errors):.1f} mm. {verdict.headline}",
-            *verdict.reasons,
-            flush=True,
+def photographed(folder: Path, name: str) -> Path:
+    """A rig beside folders of stand-in photos to fit on, and to judge by."""
+    rig, is_close = folder / f"{name}.yaml", name == "pick-and-place"
+    if not (folder / f"{name}-val.csv").exists():
+        sim2real_env.init_rig_from_env(rig, PUBLIC_ENVS[name], overwrite=True)
+        close = {key: np.array(CLOSE[key]) for key in SMALL}
+        write_camera(
+            rig, rig, close | {"pose": CameraSpec(**CLOSE).rigid_pose()} if is_close else SMALL
         )
+        sim2real_env.photograph(rig, folder / name, 100 if is_close else 30, overwrite=True)
+        sim2real_env.photograph(rig, folder / f"{name}-val", 12, seed=1, overwrite=True)
+    return rig
+
+
+def fitted(folder: Path, name: str, labelled: bool = True) -> sim2real_env.Translator:
+    """From the photos' true states, or else from their joint log alone."""
+    rig, path = (
+        photographed(folder, name),
+        folder / f"{name if labelled else 'unlabelled'}.safetensors",
+    )
+    if not path.exists():
+        sim2real_env.fit(
+            rig, folder / name, path, states=folder / f"{name}.csv" if labelled else None
+        )
+    return sim2real_env.load_translator(path)
+
+
+def judge(folder: Path, name: str, labelled: bool = True) -> None:
+    translator = fitted(folder, name, labelled)
+    rig, val = folder / f"{name}.yaml", folder / f"{name}-val"
+    truth = sim2real_env.read_table(f"{val}.csv", translator.rig).states
+    photos = Photos.open(val).load(translator.rig.camera, translator.size)[1]
+    found = sim2real_env.locate(rig, val, translator).states
+    errors = 1000 * np.linalg.norm(found.positions - truth.positions, axis=-1)
+    mse = np.mean(
+        (translator.still_camera()(truth if labelled else found) / 255 - photos / 255) ** 2
+    )
+    page = folder / f"{name if labelled else 'unlabelled'}.html"
+    verdict = sim2real_env.write_report(rig, val, translator, page, overwrite=True)
+    print(
+        f"{page.stem}: mse {mse:.1e}; located {np.isfinite(errors).sum()} of {errors.size}, median "
+        f"{np.nanmedian(errors):.1f} mm, worst {np.nanmax(errors):.1f} mm. {verdict.headline}",
+        *verdict.reasons,
+        flush=True,
+    )
 
 
 class Proprioception(gymnasium.ObservationWrapper):
@@ -164,7 +182,7 @@ def successes(env: gymnasium.Env, act: Callable[[dict], np.ndarray]) -> int:
 
 def policy(folder: Path) -> None:
     """Both agents have the same network, labels, augmentation, expert and number of steps."""
-    translator = sim2real_env.load_translator(folder / "pick-and-place.safetensors")
+    translator = fitted(folder, "pick-and-place")
 
     def blind() -> gymnasium.Env:
         env = gymnasium.make(PUBLIC_ENVS["pick-and-place"], max_episode_steps=EPISODE_STEPS)
@@ -199,5 +217,8 @@ def policy(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("labels", "cells", "policy"):
-        {"labels": labels, "cells": cells, "policy": policy}[part](Path(sys.argv[1]))
+    parts = {"labels": labels, "policy": policy}
+    parts |= {name: partial(judge, name=name) for name in PUBLIC_ENVS}
+    parts["unlabelled"] = partial(judge, name="pick-and-place", labelled=False)
+    for part in sys.argv[2:] or parts:
+        parts[part](Path(sys.argv[1]))

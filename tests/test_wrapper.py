@@ -17,7 +17,6 @@ from harness.cells import painted_at_random
 from harness.peers import BulletView, label_overlaps
 from sim2real_env import (
     CameraObservation,
-    Renderer,
     Sim2RealError,
     StandInCamera,
     TranslateObservation,
@@ -292,7 +291,12 @@ def test_a_mounted_camera_follows_its_link(urdf, rig_file):
     palm = rig.world_to_base @ rigid(*env.physics.getLinkState(env.arm, 2, 0, 1)[4:6])
     wrist = rig.cameras["wrist"].poses_in(rig.poses(state))[0]
     np.testing.assert_allclose(wrist[:3, 3], transform(palm, np.array([0.05, 0, 0.02])), atol=1e-5)
-    assert Renderer(rig.through("wrist")).labels(state).any()
+    camera = StandInCamera(rig, (64, 48))
+    both = CameraObservation(env, camera, cameras=["wrist", "camera"])
+    seen = played(both)[-1][0]
+    assert seen.keys() == {"state", "image", "image_camera"} and seen in both.observation_space
+    fixed = camera(state)[0].astype(int)
+    assert np.abs(seen["image"] - fixed).mean() > 2 * np.abs(seen["image_camera"] - fixed).mean()
 
 
 def soft_body(client):
@@ -416,3 +420,11 @@ def test_the_command_reads_public_environments(tmp_path, name, objects):
     assert names(rig.objects) == objects and len(rig.arm) == 7
     assert (rig.gripper is not None) == ("panda" in name)
     assert "already exists" in str(CliRunner().invoke(app, command).exception)
+
+
+def test_the_options_apply_to_our_own_environments_too(translator):
+    plain = gymnasium.make("XArmReachUVL-v0", image_size=(64, 48))
+    env = TranslateObservation(plain, translator, image_size=32, modalities=["depth", "labels"])
+    made = gymnasium.make("TritonXArmReach-v0", image_size=32, modalities=["depth", "labels"])
+    assert env.observation_space == made.observation_space
+    assert data_equivalence(env.reset(seed=0), made.reset(seed=0), exact=True)

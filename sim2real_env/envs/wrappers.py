@@ -58,8 +58,8 @@ class _Photographing(gymnasium.ObservationWrapper):
         elif self._uvl_size is None:
             raise Sim2RealError(
                 f"{inner} has no PyBullet or MuJoCo simulation to read, and no float (H, W, 3) UVL "
-                f"observation, alone or under {key!r}. Pass state=, a function that "
-                "returns its state."
+                f"observation, alone or under {key!r}. Pass state=, a function that returns its "
+                "state."
             )
         if self.simulator is not None:
             self.rig = self.simulator.rig
@@ -153,12 +153,15 @@ class TranslateObservation(_Photographing, RecordConstructorArgs):
         _Photographing.__init__(self, env, key, rig, state, leave_out)
         if self.simulator is None:
             if self._uvl_size is None:
-                self.translator.rig  # noqa: B018 (it refuses, as there is none)
-            for name in (name for name, value in painting.items() if value is not None):
-                raise Sim2RealError(f"{name}= needs a state and a rig, and here there is only UVL.")
-            self._add_spaces({"image": photo_space(self._uvl_size or (0, 0))})
+                raise Sim2RealError(
+                    f"This translator has no rig, so it needs a float (H, W, 3) UVL observation, "
+                    f"alone or under {key!r}; got {env.observation_space}."
+                )
+            if given := [name for name, value in painting.items() if value is not None]:
+                raise Sim2RealError(f"{given[0]}= needs a state and a rig, and here is only UVL.")
+            self._add_spaces({"image": photo_space(self._uvl_size)})
             return
-        size = as_size(self._uvl_size or DEFAULT_IMAGE_SIZE if image_size is None else image_size)
+        size = as_size((self._uvl_size or DEFAULT_IMAGE_SIZE) if image_size is None else image_size)
         rig, cameras = self.simulator.rig, self._own_cameras(cameras)
         self.views = Views(rig, size, self.translator, cameras, modalities)
         self._add_spaces(self.views.spaces)
@@ -233,18 +236,11 @@ class CameraObservation(_Photographing, RecordConstructorArgs):
                 "has no `rig` and `size`."
             )
         names = camera_names(self.simulator.rig, self._own_cameras(cameras))
-        chosen = names[
-            cameras is None :
-        ]  # unless it is named, the first is `camera` as it is aimed
-        if chosen and not hasattr(camera, "through"):
-            raise Sim2RealError(f"Only a StandInCamera can look through {chosen[0]!r} as well.")
-        self._views = {
-            image_key(name, names[0]): View(
-                given_camera,
-                camera.through(name, size) if name in chosen else camera,  # type: ignore[attr-defined]
-            )
-            for name in names
-        }
+        self._views = {} if cameras else {"image": View(given_camera, camera)}  # as it is aimed
+        for name in names[len(self._views) :]:
+            if not hasattr(camera, "through"):
+                raise Sim2RealError(f"Only a StandInCamera can look through {name!r} as well.")
+            self._views[image_key(name, names[0])] = View(given_camera, camera.through(name, size))
         self._add_spaces(dict.fromkeys(self._views, photo_space(size)))
 
     def _pictures(self, scene: np.ndarray | None) -> Observation:

@@ -153,9 +153,8 @@ class Binding:
                 return True
             if roles.is_marker(index):
                 return False
-            mechanism = roles.mechanisms[index]
-            is_fixed = mechanism in (None, roles.robot) or not roles.roams(mechanism or 0)
-            return not (is_fixed and is_backdrop(drawable(links[index]).moved(poses[index])))
+            mesh = drawable(links[index])
+            return roles.is_loose(index) or not is_backdrop(mesh.moved(poses[index]))
 
         pieces = roles.pieces(list(filter(counts, others)))
         for piece in sorted(pieces, key=lambda piece: piece.name not in named):
@@ -165,7 +164,7 @@ class Binding:
                 raise _other_shape(wanted[namesake], piece.mesh.moved(wanted[namesake].own_frame))
             if not fits:
                 raise _unknown(piece, self._rig)
-            row = namesake if namesake in fits and namesake is not None else fits[0]
+            row = min(fits, key=lambda row: row != namesake)
             part = wanted.pop(row)
             to_part = part.own_frame.copy()
             centres = part.declared_bounds.mean(0), piece.mesh.moved(to_part).bounds.mean(0)

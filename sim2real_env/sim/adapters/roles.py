@@ -61,6 +61,11 @@ class Roles:
         slides = [joint.prismatic for joint in joints]
         return self.links[root].free or slides[:2] == [True, True]
 
+    def is_loose(self, index: int) -> bool:
+        """Whether a link belongs to something that roams, other than the robot."""
+        mechanism = self.mechanisms[index]
+        return mechanism is not None and mechanism != self.robot and self.roams(mechanism)
+
     def is_marker(self, index: int) -> bool:
         """Whether it belongs to a thing that nothing can touch, or to a see-through fixed one."""
         mechanism, top = self.mechanisms[index], self.lineages[index][0]

@@ -128,9 +128,9 @@ class Survey:
         """The links of objects: those that roam, and fixed ones that the environment moves."""
 
         def is_thing(index: int) -> bool:
-            mechanism, top = roles.mechanisms[index], roles.lineages[index][0]
-            if mechanism is not None:
-                return mechanism != roles.robot and roles.roams(mechanism)
+            if roles.mechanisms[index] is not None:
+                return roles.is_loose(index)
+            top = roles.lineages[index][0]
             path = self._paths[roles.links[top].name]
             is_put = len(path) < len(self._moments) or np.ptp(path, axis=0).max() > _STILL
             return is_put and not any(map(roles.can_move, roles.below(top)))
