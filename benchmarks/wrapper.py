@@ -2,7 +2,9 @@
 
     python -m benchmarks.wrapper FOLDER [PART ...]
 
-The parts are labels, policy, pick-and-place, stack, pusher and unlabelled.
+The parts are labels; translated and own, which clone on those frames; and pick-and-place, stack,
+pusher and unlabelled, which fit, locate and report.
+
 Photos, translators and agents are kept in the folder. Speeds are in `benchmarks.speed`.
 """
 
@@ -15,6 +17,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from tqdm import tqdm
 
 import sim2real_env
 from harness.peers import PUBLIC_ENVS, label_overlaps, own_view
@@ -171,16 +174,17 @@ class OwnCamera:
 
 def successes(env: gymnasium.Env, act: Callable[[dict], np.ndarray]) -> int:
     won = 0
-    for episode in range(EPISODES):
+    for episode in (progress := tqdm(range(EPISODES), leave=False, mininterval=5)):
         observation, over = env.reset(seed=episode)[0], False
         while not over:
             observation, _, terminated, truncated, info = env.step(act(observation))
             over = terminated or truncated
         won += bool(info["is_success"])
+        progress.set_postfix(won=won, refresh=False)
     return won
 
 
-def policy(folder: Path) -> None:
+def policy(folder: Path, frames: str) -> None:
     """Both agents have the same network, labels, augmentation, expert and number of steps."""
     translator = fitted(folder, "pick-and-place")
 
@@ -198,26 +202,27 @@ def policy(folder: Path) -> None:
     env = blind()
     print(f"The expert: {successes(env, lambda _: expert(env))} of {EPISODES}", flush=True)
     camera = sim2real_env.StandInCamera(folder / "pick-and-place.yaml", SIZE, seed=2)
-    for make in (translated, own):
-        path, started = folder / f"{make.__name__}-agent.safetensors", time.process_time()
-        if not path.exists():
-            sim2real_env.clone_env(make, expert, path, steps=STEPS, episodes=32)
-            print(f"Cloned in {(time.process_time() - started) / 60:.1f} min of one core")
-        agent = sim2real_env.load_agent(path)
-        first = translated().reset(seed=EPISODES)[0]["image"]
-        frozen = successes(blind(), lambda o, a=agent, i=first: a.predict(o | {"image": i})[0])
-        traced = successes(
-            sim2real_env.CameraObservation(blind(), camera), lambda o, a=agent: a.predict(o)[0]
-        )
-        print(
-            f"Cloned on {make.__name__} frames: {agent.record['success_rate']:.2f} on those, "
-            f"{traced} of {EPISODES} on path-traced ones, and {frozen} on one that never changes",
-            flush=True,
-        )
+    make = {"translated": translated, "own": own}[frames]
+    path, started = folder / f"{frames}-agent.safetensors", time.process_time()
+    if not path.exists():
+        sim2real_env.clone_env(make, expert, path, steps=STEPS, episodes=32)
+        print(f"Cloned in {(time.process_time() - started) / 60:.1f} min of one core")
+    agent = sim2real_env.load_agent(path)
+    first = translated().reset(seed=EPISODES)[0]["image"]
+    frozen = successes(blind(), lambda seen: agent.predict(seen | {"image": first})[0])
+    traced = successes(
+        sim2real_env.CameraObservation(blind(), camera), lambda seen: agent.predict(seen)[0]
+    )
+    print(
+        f"Cloned on {frames} frames: {agent.record['success_rate']:.2f} on those, "
+        f"{traced} of {EPISODES} on path-traced ones, and {frozen} on one that never changes",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
-    parts = {"labels": labels, "policy": policy}
+    parts = {"labels": labels}
+    parts |= {frames: partial(policy, frames=frames) for frames in ("translated", "own")}
     parts |= {name: partial(judge, name=name) for name in PUBLIC_ENVS}
     parts["unlabelled"] = partial(judge, name="pick-and-place", labelled=False)
     for part in sys.argv[2:] or parts:
