@@ -100,20 +100,20 @@ def judge(folder: Path, name: str, labelled: bool = True) -> None:
     translator = fitted(folder, name, labelled)
     rig, val = folder / f"{name}.yaml", folder / f"{name}-val"
     truth = sim2real_env.read_table(f"{val}.csv", translator.rig).states
-    photos = Photos.open(val).load(translator.rig.camera, translator.size)[1]
+    photos = Photos.open(val).load(translator.rig.camera, translator.size, len(truth))[1]
+    page = folder / f"{name if labelled else 'unlabelled'}.html"
+    if labelled:  # photos alone do not say which way a cube's true frame is turned
+        mse = np.mean((translator.still_camera()(truth) / 255 - photos / 255) ** 2)
+        print(f"{page.stem}: mse {mse:.1e}", flush=True)
     found = sim2real_env.locate(rig, val, translator).states
     errors = 1000 * np.linalg.norm(found.positions - truth.positions, axis=-1)
-    mse = np.mean(
-        (translator.still_camera()(truth if labelled else found) / 255 - photos / 255) ** 2
-    )
-    page = folder / f"{name if labelled else 'unlabelled'}.html"
-    verdict = sim2real_env.write_report(rig, val, translator, page, overwrite=True)
     print(
-        f"{page.stem}: mse {mse:.1e}; located {np.isfinite(errors).sum()} of {errors.size}, median "
-        f"{np.nanmedian(errors):.1f} mm, worst {np.nanmax(errors):.1f} mm. {verdict.headline}",
-        *verdict.reasons,
+        f"{page.stem}: located {np.isfinite(errors).sum()} of {errors.size}, median "
+        f"{np.nanmedian(errors):.1f} mm, worst {np.nanmax(errors):.1f} mm",
         flush=True,
     )
+    verdict = sim2real_env.write_report(rig, val, translator, page, overwrite=True)
+    print(verdict.headline, *verdict.reasons, flush=True)
 
 
 class Proprioception(gymnasium.ObservationWrapper):
