@@ -43,8 +43,8 @@ class XArmWithGripper(XArm):
             self._tell("set_gripper_enable", True)
             self._tell("set_gripper_speed", _SPEED)
             self._is_enabled = True
-        # By default this waits, without a time-out, until the arm stands still.
-        self._tell("set_gripper_position", round(opening * _OPEN_PULSES), wait_motion=False)
+        # In the arm's replanning mode this returns at once. In mode 0 it would wait for the arm.
+        self._tell("set_gripper_position", round(opening * _OPEN_PULSES))
 
     def _check(self) -> None:
         super()._check()
