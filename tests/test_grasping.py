@@ -98,6 +98,7 @@ def test_zeros_keep_a_grasp_and_holding_is_not_success(env):
     for _ in range(15):
         observation, *_, info = env.step(np.array([0, 0, 0, 0, 0.3]))
     assert observation["gripping"] == 1
+    assert observation["joints"] == pytest.approx(before.joints[0], abs=1e-3)
     assert not info["is_success"]
     assert env.current_state().positions == pytest.approx(before.positions, abs=0.001, nan_ok=True)
     assert before.positions[0, 0] == pytest.approx([0.55, 0.1, 0], abs=0.01)

@@ -41,6 +41,7 @@ class Controller:
 
     def __init__(self, physics: Physics, period_s: float, joints: np.ndarray) -> None:
         self._physics, self._period_s = physics, period_s
+        self._is_still = False
         self._share, whole = math.modf(physics.latency_s / period_s)
         self._sent = deque([(joints, 0)] * (2 + int(whole)), 2 + int(whole))
 
@@ -48,8 +49,14 @@ class Controller:
         self, joints: np.ndarray, velocities: np.ndarray, fingers: int
     ) -> tuple[np.ndarray, int]:
         """The (J,) speeds and the fingers' command that hold for this period."""
-        if self._physics.latency_s:
-            self._sent.append((joints + velocities * self._period_s, fingers))
-            (older, _), (newer, fingers) = self._sent[0], self._sent[1]
-            velocities = (newer + self._share * (older - newer) - joints) / self._period_s
-        return self._physics.gain * velocities, fingers
+        was_still, self._is_still = self._is_still, not velocities.any()
+        # An arm that is told to stay keeps one goal, or its small errors would add up.
+        goal = (
+            self._sent[-1][0]
+            if was_still and self._is_still
+            else joints + velocities * self._period_s
+        )
+        self._sent.append((goal, fingers))
+        (older, _), (newer, fingers) = self._sent[0], self._sent[1]
+        late = newer + self._share * (older - newer)
+        return self._physics.gain * (late - joints) / self._period_s, fingers
