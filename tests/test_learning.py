@@ -192,6 +192,9 @@ def test_deploy_lets_the_agent_act_and_refuses_another_cells(reacher, imitator, 
         sim2real_env.deploy(imitator, photo, agent=agent)
     with pytest.raises(Sim2RealError, match="another environment"):
         sim2real_env.deploy(reacher, photo, agent=lamps[1])
+    two_eyed = sim2real_env.Agent(lamps[0].network, {}, agent.cell)
+    with pytest.raises(Sim2RealError, match="only its first camera"):
+        sim2real_env.deploy(reacher, photo, agent=two_eyed)
     agent.cell = replace(agent.cell, rig=agent.cell.rig.with_camera(imitator.rig.camera))
     with pytest.raises(Sim2RealError, match=r"The agent .*camera"):
         sim2real_env.deploy(reacher, photo, agent=agent)

@@ -71,7 +71,13 @@ class Agent:
             raise Sim2RealError(f"This agent was cloned for {made_for}, and the task is {task}.")
         if found := self.cell.rig.differences(rig):
             raise Sim2RealError(f"The agent was cloned for another rig. Here, {'; '.join(found)}.")
-        size = next(iter(self.network.encoder.layout.images.values()))
+        images = self.network.encoder.layout.images
+        if list(images) != ["image"]:
+            raise Sim2RealError(
+                f"This agent reads {', '.join(images)}, and a real cell shows only its first "
+                "camera. Clone one without --camera."
+            )
+        size = images["image"]
         return {
             "image_size": size,
             "action_mode": self.cell.action_mode,
