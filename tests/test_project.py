@@ -139,6 +139,7 @@ def test_the_manuals_commands_parse(line, monkeypatch):
     ("example", "expected"),
     [
         ("train_ppo.py --encoder-steps 2 --steps 1 --episodes 1", r"frames: [01] of 1"),
+        ("train_her.py --steps 620", r"n_updates"),
         ("nudge_task.py", r"nudged (19|20) of 20"),
         ("between_task.py", r"stopped \d mm from"),
     ],
