@@ -1,6 +1,8 @@
 """End-to-end agents and encoders: what they learn, their files, and what they refuse."""
 
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -162,6 +164,21 @@ def test_an_id_keeps_its_own_options():
     assert agent.env_options("pose", agent.cell.rig) == options
 
 
+def test_an_agent_of_two_cameras_suits_a_cell_that_has_both(rig):
+    side = replace(rig.camera, camera_to_base=np.eye(4))
+    both = replace(rig, cameras=rig.cameras | {"side": rig.camera})
+    layout = SimpleNamespace(images={"image": (32, 32), "image_side": (32, 32)})
+    network = SimpleNamespace(encoder=SimpleNamespace(layout=layout))
+    cell = SimpleNamespace(task="reach", rig=both, action_mode="tool_pose", control_hz=10)
+    agent = SimpleNamespace(network=network, cell=cell)
+    options = partial(sim2real_env.Agent.env_options, agent, "reach")
+    assert options(both, ["camera", "side"])["image_size"] == (32, 32)
+    with pytest.raises(Sim2RealError, match="reads image_side"):
+        options(both, ["camera"])
+    with pytest.raises(Sim2RealError, match="another rig"):
+        options(replace(rig, cameras=rig.cameras | {"side": side}), ["camera", "side"])
+
+
 def test_a_wrist_cameras_keypoints_follow_its_link(rig):
     wrist = len(rig.links) - 1
     at_home = rig.poses(rig.states())[0, wrist]
@@ -193,7 +210,7 @@ def test_deploy_lets_the_agent_act_and_refuses_another_cells(reacher, imitator, 
     with pytest.raises(Sim2RealError, match="another environment"):
         sim2real_env.deploy(reacher, photo, agent=lamps[1])
     two_eyed = sim2real_env.Agent(lamps[0].network, {}, agent.cell)
-    with pytest.raises(Sim2RealError, match="only its first camera"):
+    with pytest.raises(Sim2RealError, match="reads front, and the policy's cameras give image"):
         sim2real_env.deploy(reacher, photo, agent=two_eyed)
     agent.cell = replace(agent.cell, rig=agent.cell.rig.with_camera(imitator.rig.camera))
     with pytest.raises(Sim2RealError, match=r"The agent .*camera"):

@@ -1,12 +1,13 @@
 """A trained encoder or agent, as users hold it, and their files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
+from sim2real_env.control import image_key
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.formats.agents import AGENT, ENCODER
@@ -64,20 +65,27 @@ class Agent:
         """Actions for one observation or a batch, as in stable-baselines3. It has no memory."""
         return _run(self.network, self.network.encoder, observation), None
 
-    def env_options(self, task: str, rig: Rig) -> dict[str, Any]:
+    def env_options(self, task: str, rig: Rig, cameras: Sequence[str] = ()) -> dict[str, Any]:
         """Those that make that task's environment suit it, or an error that says why none can."""
         if self.cell is None or self.cell.task != task:
             made_for = "another environment" if self.cell is None else self.cell.task
             raise Sim2RealError(f"This agent was cloned for {made_for}, and the task is {task}.")
-        if found := self.cell.rig.differences(rig):
-            raise Sim2RealError(f"The agent was cloned for another rig. Here, {'; '.join(found)}.")
         images = self.network.encoder.layout.images
-        if list(images) != ["image"]:
+        names = {image_key(name, rig.camera_name): name for name in cameras or [rig.camera_name]}
+        if missing := [key for key in images if key not in names]:
             raise Sim2RealError(
-                f"This agent reads {', '.join(images)}, and a real cell shows only its first "
-                "camera. Clone one without --camera."
+                f"This agent reads {missing[0]}, and the policy's cameras give {', '.join(names)}."
             )
-        size = images["image"]
+        others = [names[key] for key in images if key != "image"]
+        for own, here in [
+            (self.cell.rig, rig),
+            *((self.cell.rig.through(n), rig.through(n)) for n in others),
+        ]:
+            if found := own.differences(here):
+                raise Sim2RealError(
+                    f"The agent was cloned for another rig. Here, {'; '.join(found)}."
+                )
+        size = next(iter(images.values()))
         return {
             "image_size": size,
             "action_mode": self.cell.action_mode,

@@ -75,7 +75,7 @@ def deploy(
     )
     task = checks.instance(policy.task_class, policy.rig)
     actor = None if agent is None else load_agent(agent)
-    suited = actor.env_options(policy.task, policy.rig) if actor else {}
+    suited = actor.env_options(policy.task, policy.rig, policy.cameras) if actor else {}
     task.check_options(options or {})
     named = {k: value for k, value in (("target", target), ("place", place)) if value is not None}
     options = _complete({**(options or {}), **named}, task, is_real=arm is not None)
