@@ -167,7 +167,10 @@ def test_self_pairing_asks_about_twins_then_finds_all_and_sets_a_spoilt_photo_as
     np.testing.assert_allclose(*fitted.appearance.textures[-2:].astype(int), atol=2)
 
     located = locate(rig, tmp_path / "new", fitted).states
-    np.testing.assert_allclose(located.positions, new.positions[:, [1, 0, 2, 3]], atol=0.005)
+    errors_m = np.abs(located.positions - new.positions[:, [1, 0, 2, 3]]).max(-1)
+    assert not located.present[0, 3]
+    assert located.present.sum() >= 18  # of 19; after so short a fit, one may be declined
+    assert errors_m[located.present].max() < 0.005
 
 
 def test_other_cameras_give_a_translator_for_one_that_took_no_photos(translator, tmp_path):

@@ -118,6 +118,7 @@ def test_labels_match_mujocos_segmentation(tmp_path):
 import json, sim2real_env
 from harness.peers import MujocoView, label_overlaps
 from sim2real_env.sim.adapters.binding import AdaptedSimulator
+from sim2real_env.sim.bullet import connect
 from tests.their_envs import Mujoco
 env, rig = Mujoco(), sim2real_env.load_rig({str(tmp_path / "rig.yaml")!r})
 env.reset()
@@ -224,18 +225,21 @@ def test_the_light_varies_by_episode_unless_one_is_given(urdf, fitted):
 
 
 def test_each_of_several_environments_is_read_from_its_own_client(urdf, fitted):
+    strangers = [connect() for _ in range(2)]
     envs = [TranslateObservation(kind(urdf), fitted, image_size=16) for kind in (Cell, ById) * 2]
     places = [env.reset(seed=seed)[0]["state"][3] - BASE[0] for seed, env in enumerate(envs)]
     found = [env.current_state().positions[0, 0, 0] for env in envs]
     assert len(set(places)) == 4 and found == pytest.approx(places, abs=1e-5)
     for env in envs:
         env.close()
+    assert all(client.isConnected() for client in strangers)
 
 
 def test_an_environment_on_the_global_client_is_found(urdf, rig_file):
     program = f"""
 import sim2real_env
 from sim2real_env.sim.adapters.binding import AdaptedSimulator
+from sim2real_env.sim.bullet import connect
 from tests.their_envs import Cell, Global
 env, other = Global({str(urdf)!r}), Cell({str(urdf)!r})
 place = env.reset(seed=0)[0][3]

@@ -45,10 +45,10 @@ def scene_in(env: Any, last: Scene | None = None) -> Scene:
 
 def may_simulate(env: Any) -> bool:
     """Whether it has a simulator now, or code that could start one at its first reset."""
-    source, holders = _simulator(env)
-    return source is not None or any(
-        _imports(each.__class__, "pybullet", "mujoco") for each in holders
-    )
+    holders = islice(_held_by(env), _MOST_HOLDERS)
+    # Its code is asked first: before that reset, any running client is another environment's.
+    uses_one = any(_imports(each.__class__, "pybullet", "mujoco") for each in holders)
+    return uses_one or _simulator(env)[0] is not None
 
 
 def _simulator(env: Any) -> tuple[Any, list[Any]]:
