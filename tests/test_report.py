@@ -13,7 +13,7 @@ from sim2real_env import read_table, shipped
 from sim2real_env.cli import app
 from sim2real_env.perception.arm_outline import arm_offset
 from sim2real_env.photos import Photos
-from sim2real_env.report.evidence import gather
+from sim2real_env.report.evidence import _outline_errors, gather
 from sim2real_env.report.verdict import judge
 from sim2real_env.rig import StateTable
 from sim2real_env.translate import TextureTranslator
@@ -120,3 +120,13 @@ def test_the_page_starts_with_the_verdict_only_ready_exits_with_zero_and_names_s
     ):
         code, said = report(photo, "--states", POSE / "joints.csv")
         assert (code, said[:9]) == (1, start)
+
+
+def test_a_noisy_photos_specks_are_no_error_of_outline_but_a_lump_is(rig):
+    labels = np.zeros((60, 60), np.uint8)
+    labels[20:38, 20:38] = len(rig.links) + 1
+    opacity = np.maximum(labels > 0, np.random.default_rng(0).random(labels.shape) < 0.2) * 1.0
+    clear = np.ones(labels.shape, bool)
+    assert _outline_errors(rig, labels, opacity, clear)[0] < 0.04
+    opacity[20:38, 38:43] = 1
+    assert _outline_errors(rig, labels, opacity, clear)[0] > 0.15
