@@ -94,8 +94,8 @@ def _outline_errors(
         np.ones((9, 9), np.uint8),
     )
     # Closing would join a noisy photo's specks into lumps, so they go first.
-    solid = cv2.medianBlur((opacity > 0.5).astype(np.uint8), 3)
-    solid = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, small) > 0
+    despeckled = cv2.medianBlur((opacity > 0.5).astype(np.uint8), 3)
+    solid = cv2.morphologyEx(despeckled, cv2.MORPH_CLOSE, small) > 0
     solid = cv2.morphologyEx(solid.astype(np.uint8), cv2.MORPH_OPEN, small) > 0
     solid = binary_fill_holes(solid)  # a patch of the table's colour is no error of outline
     for k in range(len(rig.objects)):
