@@ -19,6 +19,7 @@ pytest: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.commands
 
 $(BIN)/python:
