@@ -13,7 +13,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,7 @@ import cv2
 import numpy as np
 
 import sim2real_env
+from benchmarks.work import Work
 from harness import edits
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.photos import read_photo
@@ -29,7 +29,6 @@ from sim2real_env.rig.editing import write_camera
 
 DATA = Path(os.environ["SIM2REAL_DATA"]).resolve()
 WORK = Path(sys.argv[1])
-HARD_SPLITS = ("crowded", "evening", "toppled", "bumped")
 EDITED = 60
 
 
@@ -42,36 +41,14 @@ def rig(name: str) -> Path:
     return edited if edited.exists() else folder(name) / "rig.yaml"
 
 
-def make(out: str, *arguments: object) -> Path:
-    """Run a command unless its output exists, and report its time and peak memory."""
-    if not (WORK / out).exists():
-        command = [
-            sys.executable,
-            "-m",
-            "sim2real_env.cli",
-            *map(str, arguments),
-            "--out",
-            WORK / out,
-        ]
-        started, process = time.monotonic(), subprocess.Popen(command, stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{out} failed")
-        say(
-            out,
-            {
-                "seconds": time.monotonic() - started,
-                "cpu_seconds": usage.ru_utime + usage.ru_stime,
-                "megabytes": usage.ru_maxrss >> 10,
-            },
-        )
-    return WORK / out
-
-
 def say(what: str, figures: dict[str, float]) -> None:
     print(
         what, json.dumps({key: float(f"{value:.4g}") for key, value in figures.items()}), flush=True
     )
+
+
+work = Work(WORK, say)
+make = work.make
 
 
 def score(kind: str, name: str, result: Path, split: str = "val") -> None:
@@ -132,23 +109,13 @@ def clone(
     return make(out, "train", rig(name), *task, *options)
 
 
-def predict(name: str, cloned: Path, split: str = "val") -> None:
-    """No log is read, since the table beside these photos holds the answers."""
-    table = make(f"{cloned.name}.{split}.csv", "predict", cloned, folder(name) / split, "--no-log")
-    score("states", name, table, split)
-
-
 def policy(
     name: str, *options: str, log: bool = True, seed: int = 0, first: int | None = None
 ) -> None:
     cloned = clone(name, *options, log=log, seed=seed, first=first)
-    for split in ("val", *HARD_SPLITS):
-        if (folder(name) / split).exists():
-            predict(name, cloned, split)
-    if (bumped := folder(name) / "bumped").exists():
-        predict(
-            name, make(f"{cloned.name}.realigned", "realign", cloned, bumped, "--no-log"), "bumped"
-        )
+    # No log is read, since the table beside these photos holds the answers.
+    for split, _, table in work.predictions(cloned, folder(name), "--no-log"):
+        score("states", name, table, split)
 
 
 def edited(name: str) -> None:
