@@ -1,9 +1,10 @@
 """Pick-and-place and push: the experts, and the shipped policy on the path-traced camera.
 
-python -m benchmarks.grasping [experts] [pick-place] [push] [held] [--episodes N]
+python -m benchmarks.grasping [experts] [pick-place] [push] [held] [--episodes N] [--out JSON]
 """
 
 import argparse
+import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +24,7 @@ FIRST_SEED = 1000
 TITLES = {"pick-place": "PickPlace", "push": "Push"}
 
 
-def report(name: str, env: gymnasium.Env, act: Callable, episodes: int) -> None:
+def report(name: str, env: gymnasium.Env, act: Callable, episodes: int) -> dict[str, int]:
     """`act` takes an observation and a memory, and returns an action and the next memory."""
     failed, knocked, steps = [], 0, 0
     for seed in range(FIRST_SEED, FIRST_SEED + episodes):
@@ -39,6 +40,7 @@ def report(name: str, env: gymnasium.Env, act: Callable, episodes: int) -> None:
         f"{steps / episodes:.0f} steps an episode; failed {failed[:12]}",
         flush=True,
     )
+    return {"successes": episodes - len(failed), "knocks": int(knocked)}
 
 
 def experts(episodes: int) -> None:
@@ -51,13 +53,13 @@ def experts(episodes: int) -> None:
                 report(f"{task}, {robot}, zeros", env, lambda *_: (np.zeros(5), None), episodes)
 
 
-def policy(task: str, episodes: int) -> None:
+def policy(task: str, episodes: int) -> dict[str, int]:
     """`train` makes the same network for either task, so the shipped one serves both."""
     shipped = sim2real_env.load_policy(sim2real_env.shipped("policies/pick-place.safetensors"))
     agent = sim2real_env.Policy(task, shipped.estimator, shipped.record)
     plain = gymnasium.make(f"XArm{TITLES[task]}UVL-v0")
     camera = sim2real_env.StandInCamera(GRASP / "rig.yaml", plain.unwrapped.size, samples=4)
-    report(
+    return report(
         f"{task}, path-traced",
         sim2real_env.CameraObservation(plain, camera),
         agent.predict,
@@ -118,11 +120,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["experts", *TITLES, "held"])
     parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--out", type=Path, help="for the shipped policy's successes and knocks")
     options = parser.parse_args()
     if "experts" in options.parts:
         experts(options.episodes)
-    for task in TITLES.keys() & options.parts:
-        policy(task, options.episodes)
+    outcomes = {task: policy(task, options.episodes) for task in TITLES if task in options.parts}
+    if options.out:
+        options.out.write_text(json.dumps(outcomes))
     if "held" in options.parts:
         held()
 

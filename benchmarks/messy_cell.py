@@ -207,10 +207,25 @@ def layouts(rig: Rig, split: str, rng: np.random.Generator) -> States:
     return rig.states(objects=poses)
 
 
+def _write_rig(path: Path, objects: dict[str, str]) -> None:
+    path.write_text(CELL + "".join(f"  {name}: {{{keys}}}\n" for name, keys in objects.items()))
+
+
+def write_hinted_rig(path: Path) -> None:
+    """The rig with what `fit` asks for: a colour for the carton, and the wedge's true mesh."""
+    true_shapes()["wedge"].export(path.with_name("wedge.stl"))
+    hints = {"wedge": "mesh: wedge.stl", "carton": f"{DECLARED['carton']}, colour: purple"}
+    _write_rig(path, DECLARED | hints)
+
+
+def is_whole(folder: Path) -> bool:
+    """The last split's table is the last thing that `write_cell` writes."""
+    return (folder / f"{list(COUNTS)[-1]}.csv").exists()
+
+
 def write_cell(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    objects = "".join(f"  {name}: {{{shape}}}\n" for name, shape in DECLARED.items())
-    (folder / "rig.yaml").write_text(CELL + objects)
+    _write_rig(folder / "rig.yaml", DECLARED)
     declared = load_rig(folder / "rig.yaml")
     with tempfile.TemporaryDirectory() as scratch:
         rig = true_rig(Path(scratch))
