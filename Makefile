@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pytest bench
+.PHONY: demo test lint pytest bench figures
 
 demo: .venv/installed
 	$(BIN)/sim2real demo --out out/demo.gif --overwrite
@@ -21,6 +21,9 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.commands
+
+figures: .venv/installed-dev
+	$(BIN)/python -m benchmarks.headline out/figures $(PARTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
