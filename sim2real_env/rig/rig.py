@@ -119,6 +119,8 @@ class Rig:
         """The same cell, seen by the camera of that name."""
         if name not in self.cameras:
             raise Sim2RealError(f"The rig's cameras are {', '.join(self.cameras)}, not {name!r}.")
+        if name == self.camera_name:  # itself, so that what is cached for it still serves
+            return self
         return replace(self, cameras={name: self.cameras[name]} | self.cameras)
 
     def with_camera(self, camera: Camera) -> "Rig":
@@ -198,10 +200,12 @@ class Rig:
 
     def with_surfaces(self, surfaces: list[Surface]) -> "Rig":
         """This rig drawn with other triangles and UVs, such as those a translator was fitted on."""
-        pairs = zip(self.parts, surfaces, strict=True)
-        rig = replace(self, parts=tuple(replace(part, source=given) for part, given in pairs))
+        rig, pairs = self, list(zip(self.parts, surfaces, strict=True))
+        if any(part.source is not given for part, given in pairs):
+            rig = replace(self, parts=tuple(replace(part, source=given) for part, given in pairs))
         # An object that proved taller than the rig file says must not eat the room above it.
-        return replace(rig, hover_m=max(self.hover_m, rig.tallest_m + MIN_HOVER_GAP_M))
+        least_m = rig.tallest_m + MIN_HOVER_GAP_M
+        return rig if rig.hover_m >= least_m else replace(rig, hover_m=least_m)
 
     def differences(self, other: "Rig") -> list[str]:
         """How `other` differs in ways that change its pictures. Ranges and home may differ."""
