@@ -15,6 +15,7 @@ from sim2real_env.sim.bullet import add_arm, add_object, add_table, connect, sil
 from sim2real_env.sim.fingers import FingerDrive
 from sim2real_env.sim.physics import NOMINAL, Controller, Physics
 from sim2real_env.sim.snapshots import Snapshot, Start
+from sim2real_env.sim.zero_pages import zero_pages_returned
 
 Contact = frozenset[str]
 """The names of two parts that touch."""
@@ -47,7 +48,8 @@ class World:
         contact_hz: float | None = None,
     ) -> None:
         self.rig, self._period_s = rig, period_s
-        self._client = client = connect()
+        with zero_pages_returned():
+            self._client = client = connect()
         client.setGravity(0, 0, -9.81)
         client.setPhysicsEngineParameter(
             deterministicOverlappingPairs=1,
