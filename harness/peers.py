@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from harness.cells import REACH, random_states
 from sim2real_env import Renderer, load_rig
+from sim2real_env.render.plain import plain_palettes
 from sim2real_env.sim.bullet import connect
 
 PUBLIC_ENVS = {
@@ -138,6 +139,11 @@ class MujocoView:
         self.scene, self._options = mujoco.MjvScene(model, 1000), mujoco.MjvOption()
         self._options.sitegroup[:] = 0
 
+    def __del__(self):
+        """MuJoCo frees its buffers in whichever context is current, which may be another view's."""
+        self._make_current()
+        self._context.free()
+
     def frame(self):
         mujoco, data, (camera, pose) = self._mujoco, self._data, self._view
         every = mujoco.mjtCatBit.mjCAT_ALL
@@ -168,6 +174,71 @@ class MujocoView:
             return (model.body(body) if body else model.geom(geoms[id])).name
 
         return _named(ids, name)
+
+
+class MujocoCell:
+    """MuJoCo drawing a rig with the triangles that our shader has at that size, and with shadows.
+
+    All that costs it time and is not asked for is off: physics, textures, multisampling,
+    highlights, reflections, haze and the sky. The lamp's cone just covers the cell, as ours does.
+    """
+
+    def __init__(self, rig, size, lamp, shadow_px):
+        import mujoco
+
+        spec, renderer = mujoco.MjSpec(), Renderer(rig, size)
+        spec.visual.quality.offsamples, spec.visual.quality.shadowsize = 0, shadow_px
+        spec.visual.quality.numquads, spec.visual.map.shadowscale = 1, 1
+        headlight = spec.visual.headlight
+        headlight.ambient, headlight.diffuse, headlight.specular = [0.4] * 3, [0] * 3, [0] * 3
+        spec.stat.extent, spec.visual.map.znear, spec.visual.map.zfar = 1, 0.1, 10
+        towards = lamp.cell[:3] - lamp.position
+        spec.worldbody.add_light(
+            pos=lamp.position,
+            dir=towards,
+            cutoff=np.degrees(np.arcsin(lamp.cell[3] / np.linalg.norm(towards))),
+            exponent=0,
+            diffuse=[0.6] * 3,
+            specular=[0] * 3,
+        )
+        spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_PLANE,
+            pos=[*rig.table.mean(0), 0],
+            size=[*np.ptp(rig.table, axis=0) / 2, 0.2],
+            rgba=[0.7, 0.6, 0.4, 1],
+        )
+        colours = plain_palettes(rig, 1)[0, :, 0, :3]
+        for part, (vertices, faces), colour in zip(
+            rig.parts, renderer.meshes(), colours, strict=True
+        ):
+            spec.add_mesh(
+                name=part.name,
+                uservert=vertices[:, :3].ravel(),
+                usernormal=vertices[:, 3:6].ravel(),
+                userface=faces.ravel(),
+                inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL,
+            )
+            spec.worldbody.add_body(mocap=True).add_geom(
+                type=mujoco.mjtGeom.mjGEOM_MESH,
+                meshname=part.name,
+                rgba=[*colour, 1],
+                contype=0,
+                conaffinity=0,
+            )
+        self._mujoco, self._data = mujoco, mujoco.MjData(spec.compile())
+        mujoco.mj_forward(self._data.model, self._data)
+        self._view = MujocoView(
+            self._data, replace(rig, world_to_base=np.eye(4)), renderer.camera.size
+        )
+        flags = mujoco.mjtRndFlag
+        unused = flags.mjRND_REFLECTION, flags.mjRND_SKYBOX, flags.mjRND_HAZE
+        self._view.scene.flags[list(map(int, unused))] = False
+
+    def __call__(self, positions, quaternions):
+        """The frame of parts at (parts, 3) positions and (parts, 4) quaternions, w first."""
+        self._data.mocap_pos, self._data.mocap_quat = positions, quaternions
+        self._mujoco.mj_kinematics(self._data.model, self._data)
+        return self._view.frame()
 
 
 def own_view(env, rig, size):

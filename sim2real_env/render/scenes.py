@@ -129,7 +129,7 @@ class Renderer:
         if normals not in self._passes:
             prelude = self.prelude + "#define UNDER_TABLE\n" * _reaches_under_table(self.rig)
             shaders = "scene.vert", "scene.frag", prelude + "#define NORMALS" * normals
-            meshes = self._meshes()
+            meshes = self.meshes()
             self._passes[normals] = (
                 self.solids(shaders, *_attributes(meshes))
                 if self.camera.mount is None
@@ -175,7 +175,7 @@ class Renderer:
         least = _MIN_TILE_ROWS * (2 if self.camera.mount else 1)
         return max(1, min(pixels // (width * height), rows // max(height, least)))
 
-    def _meshes(self) -> list[tuple[np.ndarray, np.ndarray]]:
+    def meshes(self) -> list[tuple[np.ndarray, np.ndarray]]:
         meshes = []
         depth = np.linalg.norm(self.rig.arm.tool_pose(self.rig.home)[:3, 3] - self.camera.position)
         for part in self.rig.parts:
