@@ -249,7 +249,9 @@ def test_each_episode_has_its_own_light_which_shifts_no_layout_and_replays(name)
         start(usual, seed=3, options={"light": first.lights[0]})[0], image
     )
     dimmed = start(varied, seed=3, options={"light": {"light_red": np.log(0.5)}})[0]
-    np.testing.assert_allclose(dimmed, plain * [0.5, 1, 1], atol=1)
+    gaps = np.abs(dimmed - plain * [0.5, 1, 1])
+    assert gaps.mean() < 0.2
+    assert gaps.max() <= 4  # a pixel on an outline is rounded several times
     for bad in ("evening", {"lamp": 1}, [0.1], None, {"light_red": np.nan}):
         with pytest.raises(Sim2RealError, match="option light"):
             varied.reset(options={"light": bad})

@@ -110,18 +110,28 @@ class Target(Owner):
     def copy_from(self, other: "Target") -> None:
         self.buffer.ctx.copy_framebuffer(self.buffer, other.buffer)
 
-    def read(self, attachment: int = 0, into: np.ndarray | None = None) -> np.ndarray:
-        """(tiles, H, W, 4) pixels, or as many channels as `into` has. It may be a padded view."""
+    def staged(self, attachment: int = 0) -> np.ndarray:
+        """(tiles, H, W, 4) pixels, in an array that the next reading may overwrite."""
         if self._staging is None:
-            dtype = np.uint8 if self.textures[0].dtype == "f1" else np.float32
-            self._staging = np.empty((self.tiles, self.size[1], self.size[0], 4), dtype)
-        pixels = np.empty_like(self._staging) if into is None else self._staging
+            self._staging = self.read(attachment)
+            return self._staging
+        return self._read_into(self._staging, attachment)
+
+    def _read_into(self, pixels: np.ndarray, attachment: int) -> np.ndarray:
         # Drivers copy four channels quickly, and convert to three slowly.
         self.buffer.read_into(
             pixels, components=4, attachment=attachment, dtype=f"f{pixels.itemsize}"
         )
+        return pixels
+
+    def read(self, attachment: int = 0, into: np.ndarray | None = None) -> np.ndarray:
+        """(tiles, H, W, 4) pixels, or as many channels as `into` has. It may be a padded view."""
         if into is None:
-            return pixels
+            dtype = np.uint8 if self.textures[0].dtype == "f1" else np.float32
+            into = np.empty((self.tiles, self.size[1], self.size[0], 4), dtype)
+        if into.shape[-1] == 4 and into.flags.c_contiguous:
+            return self._read_into(into, attachment)
+        pixels = self.staged(attachment)
         if into.shape[-1] == 4:
             into[...] = pixels
         else:

@@ -8,21 +8,20 @@ import moderngl
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
-from sim2real_env.render import gl
+from sim2real_env.render import context, gl
 from sim2real_env.render.appearance import Appearance
-from sim2real_env.render.room import room_inputs, room_source
+from sim2real_env.render.composing import MIN_BLUR, Composer, InOpenCV, InShader
 from sim2real_env.render.scenes import Poses
 from sim2real_env.render.shading import Lamp, Shading
 from sim2real_env.rig import Rig
-from sim2real_env.rig.camera import Size, pad, resize
+from sim2real_env.rig.camera import Size, pad
 
 MAX_BLUR = 0.66
-_MIN_BLUR = 0.15  # softens the stair steps of one sample a pixel
 _SUBPIXELS = np.array([[-1, -3], [3, -1], [1, 3], [-3, 1]]) / 8
 
 
 class Painter:
-    """Turns poses into (N, H, W, 3) uint8 RGB frames without leaving the shader."""
+    """Turns poses into (N, H, W, 3) uint8 RGB frames, each pixel painted at the size asked for."""
 
     def __init__(self, rig: Rig, appearance: Appearance, size: Size | None = None) -> None:
         if rig.camera.mount is not None and appearance.room is None:
@@ -37,14 +36,11 @@ class Painter:
         coarse = self._scale <= 0.5 and rig.camera.mount is None  # a wrist sees shadows close up
         self.shading = Shading(rig, size, appearance.lamp, coarse)
         self.renderer = self.shading.renderer
-        self.renderer.inputs.update(
-            floor_tint=gl.floats(appearance.floor_tint),
-            optical=appearance.optical,
-            camera_gain=gl.floats(appearance.gain),
-        )
+        self.renderer.inputs["camera_gain"] = gl.floats(appearance.gain)
+        self.relight(appearance.lamp, appearance.floor_tint)
 
     def relight(self, lamp: Lamp, floor_tint: np.ndarray) -> None:
-        self.shading.lamp = lamp
+        self.shading.lamp, self._floor_tint = lamp, floor_tint
         self.renderer.inputs["floor_tint"] = gl.floats(floor_tint)
 
     def __call__(self, poses: Poses, palette: np.ndarray | None = None) -> np.ndarray:
@@ -83,13 +79,12 @@ class Painter:
         jitter: np.ndarray | None = None,
     ) -> np.ndarray:
         renderer, (width, height) = self.renderer, self.renderer.camera.size
-        variance = self.appearance.blur * self._scale**2 - (
-            0 if jitter is None else _SUBPIXELS.var()
-        )
+        # A camera with more pixels has a lens to match, and blurs over as many of its own.
+        variance = self.appearance.blur * min(self._scale, 1) ** 2
+        variance -= 0 if jitter is None else _SUBPIXELS.var()
+        blur = min(max(variance, MIN_BLUR), MAX_BLUR)
         x, y = (0.0, 0.0) if jitter is None else jitter
-        renderer.inputs.update(
-            blur=min(max(variance, _MIN_BLUR), MAX_BLUR), jitter=(x / width, y / height)
-        )
+        renderer.inputs["jitter"] = x / width, y / height
         done, draw_scene = 0, self.shading.strips_of(poses)
 
         def fill(tiles: int, out: np.ndarray) -> None:
@@ -100,7 +95,7 @@ class Painter:
                 texture.write(np.ascontiguousarray(palette[done : done + tiles], np.float32))
                 renderer.inputs["palette"] = texture
             scene = draw_scene(tiles)
-            self._paint_over(scene).read(0, out)
+            self._composer(self._paint_over(scene), blur, self._floor_tint, out)
             for attachment, kept in enumerate(buffers):
                 kept.append(scene.read(attachment))
             done += tiles
@@ -108,33 +103,27 @@ class Painter:
         return renderer.collect(poses, 3, np.uint8, fill)
 
     def _paint_over(self, scene: gl.Target) -> gl.Target:
-        renderer, tiles = self.renderer, scene.tiles
-        paint, compose = self._passes
+        renderer = self.renderer
         # Testing against the scene's depth spares the background the light network.
-        painted = renderer.target("painted", tiles, scene.size, [(4, "f1")], depth=scene)
+        painted = renderer.target("painted", scene.tiles, scene.size, [(4, "f1")], depth=scene)
         painted.buffer.clear()
-        paint.draw(painted, renderer.inputs, moderngl.DEPTH_TEST, ">")
-        renderer.inputs["painted"] = painted.textures[0]
-        photo = renderer.target("photo", tiles, scene.size, [(4, "f1")])
-        compose.draw(photo, renderer.inputs)
-        return photo
+        self._pass.draw(painted, renderer.inputs, moderngl.DEPTH_TEST, ">")
+        return painted
 
     @cached_property
-    def _passes(self) -> tuple[gl.Pass, gl.Pass]:
+    def _composer(self) -> Composer:
+        if context.is_software() and self.renderer.camera.mount is None:
+            return InOpenCV(self.shading, self.appearance)
+        return InShader(self.shading, self.appearance, self._scale)
+
+    @cached_property
+    def _pass(self) -> gl.Pass:
         appearance, inputs = self.appearance, self.renderer.inputs
-        prelude = self.renderer.prelude
         network = _light_source(appearance.light) if appearance.light else ""
-        paint = gl.Pass("fill.vert", "paint.frag", prelude + network)
-        if self.renderer.camera.mount is None:
-            backdrop = resize(appearance.backdrop, self.renderer.camera.size)
-            inputs["backdrop"] = paint.texture(backdrop)
-        elif appearance.room is not None:
-            inputs.update(room_inputs(appearance.room, paint, self._scale))
-            prelude += room_source(self.renderer.rig)
+        paint = gl.Pass("fill.vert", "paint.frag", self.renderer.prelude + network)
         if appearance.textures is not None:
             inputs["textures"] = paint.texture(self._band_limited(appearance.textures), smooth=True)
-        wide = appearance.blur * self._scale**2 > _MIN_BLUR
-        return paint, gl.Pass("fill.vert", "compose.frag", prelude + "#define CORNERS" * int(wide))
+        return paint
 
     def _band_limited(self, textures: np.ndarray) -> np.ndarray:
         """Textures without the detail that a frame smaller than the photos would alias."""

@@ -13,12 +13,22 @@ from sim2real_env.render.scenes import Poses, Renderer
 from sim2real_env.render.solids import Solids
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import Size
-from sim2real_env.rig.light import COLOUR, FALLOFF, LAMP, SHADING, SHADOW, usual_lights
+from sim2real_env.rig.light import (
+    COLOUR,
+    FALLOFF,
+    LAMP,
+    SHADING,
+    SHADOW,
+    falloff_basis,
+    usual_lights,
+)
 
 SURFACE_FEATURES = 12
 FLOOR_FEATURES = 4
 _LOWEST_LAMP_RAD = 0.25
 _SHARP_ROWS, _SOFT_ROWS, _WIDE_ROWS = 160, 40, 20
+_USUAL_PIXELS = 320 * 240  # a larger frame shows a shadow map's texels, and no more detail
+_FALLOFF_SAMPLES = falloff_basis(32, 32).reshape(-1, 5).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +79,10 @@ def _light_rows(lamp: Lamp, lights: np.ndarray) -> np.ndarray:
     rows[:, :3], rows[:, 3] = turn, -(position[:, None] @ turn)[:, 0] - [0, 0, 0, distance]
     rows[:, 4, :3], rows[:, 4, 3] = position, lamp.radius_m * np.exp(size) / distance / 2 / texel_m
     rows[:, 8, 1], rows[:, 5] = lights[:, SHADING][:, 0], lights[:, SHADING][:, 1:]
-    rows[:, 6, :3], rows[:, 6, 3] = np.exp(lights[:, COLOUR]), lights[:, SHADOW]
+    # The headroom is a little over the greatest gain, which may lie between the samples.
+    most = (lights[:, None, FALLOFF] @ _FALLOFF_SAMPLES).max((1, 2)) + lights[:, COLOUR].max(1)
+    rows[:, 8, 2] = np.exp(1.1 * np.maximum(most, 0)) * (1 - np.minimum(lights[:, SHADOW], 0))
+    rows[:, 6, :3], rows[:, 6, 3] = np.exp(lights[:, COLOUR]) / rows[:, 8, 2:3], lights[:, SHADOW]
     rows[:, 7], rows[:, 8, 0] = lights[:, FALLOFF][:, :4], lights[:, FALLOFF][:, 4]
     return rows
 
@@ -81,6 +94,20 @@ def _table_points(rig: Rig, camera: Camera) -> np.ndarray:
     points = camera.position[:2] + rays[..., :2] * depth[..., None]
     on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
     return np.dstack([points * on_table[..., None], on_table])
+
+
+def _floor_size(camera: Camera, lamp: Lamp) -> Size:
+    """Of the grid on which the table's shadows are worked out.
+
+    They are soft, so half the frame's size will do. In a large frame, so will any grid that is
+    finer than the shadow map.
+    """
+    (width, height), step = camera.size, 2
+    if camera.mount is None:
+        pixel_m = np.linalg.norm(camera.position - lamp.cell[:3]) / camera.focal_px
+        texel_px = 2 * lamp.cell[3] / _SHARP_ROWS / pixel_m
+        step = max(step, int(min(texel_px, 2 * np.sqrt(width * height / _USUAL_PIXELS))))
+    return -(-width // step), -(-height // step)
 
 
 class Shading:
@@ -97,7 +124,8 @@ class Shading:
         # From the arm, a shadow's texels are seen close up, so they are first drawn twice as fine.
         self._finer = {"shadow_fine": 2 * _SHARP_ROWS >> coarse} if rig.camera.mount else {}
         self._casters: tuple[Rig, Solids] | None = None
-        self.lamp = lamp
+        self.lamp, self.floor_size = lamp, _floor_size(self.renderer.camera, lamp)
+        self.headrooms: list[float] = []  # of the tiles last drawn; see `exposure.glsl`
         self._laid_out: tuple[Lamp, bytes, np.ndarray] | None = None
 
     def strips_of(self, poses: Poses) -> Callable[[int], gl.Target]:
@@ -128,6 +156,7 @@ class Shading:
         renderer, inputs, tiles = self.renderer, self.renderer.inputs, len(lights)
         inputs["lights"] = renderer.target("lights", tiles, (9, 1), [(4, "f4")]).textures[0]
         inputs["lights"].write(lights)
+        self.headrooms = lights[:, 8, 2].tolist()
         *softeners, floor, contact = self._passes
         if self._casters is None or self._casters[0] is not renderer.rig:
             self._casters = renderer.rig, self._shadow_casters()
@@ -144,9 +173,7 @@ class Shading:
                 softeners[level - 1].draw(target, inputs)
             inputs[name] = inputs["source"] = target.textures[0]
             inputs["source_rows"] = rows
-        # Shadows are soft, so the table's are drawn at half size.
-        size = ((scene.size[0] + 1) // 2, (scene.size[1] + 1) // 2)
-        target = renderer.target("floor", tiles, size, [(4, "f1")], smooth=True)
+        target = renderer.target("floor", tiles, self.floor_size, [(4, "f1")], smooth=True)
         floor.draw(target, inputs)
         contact.draw(target, inputs, moderngl.BLEND)
         inputs["floor_shade"] = target.textures[0]
@@ -181,10 +208,11 @@ class Shading:
         attributes = {"in_sphere": vertices[:, :4], "in_corner": vertices[:, 4:]}
         contact = gl.Pass("contact.vert", "contact.frag", prelude, attributes, faces)
 
-        half = camera.resized(((camera.size[0] + 1) // 2, (camera.size[1] + 1) // 2))
+        grid = camera.resized(self.floor_size)
         self.renderer.inputs.update(
             self.renderer.ray_inputs(contact),
-            floor_points=contact.texture(half.own_rays if half.mount else _table_points(rig, half)),
+            floor_points=contact.texture(grid.own_rays if grid.mount else _table_points(rig, grid)),
+            floor_rows=self.floor_size[1],
             cell=gl.floats(self.lamp.cell),
             shadow_rows=gl.floats(list(self._levels.values())),
         )

@@ -17,9 +17,10 @@ from sim2real_env.formats.trees import (
 )
 from sim2real_env.plugins import plugin
 from sim2real_env.render import Appearance, Painter
+from sim2real_env.render.composing import backdrop_at
 from sim2real_env.render.scenes import Poses
 from sim2real_env.rig import Rig
-from sim2real_env.rig.camera import Size, pad, resize, view_in
+from sim2real_env.rig.camera import Size, pad, view_in
 from sim2real_env.stored import Tree
 from sim2real_env.translate.scene_files import relabelled
 
@@ -133,7 +134,7 @@ class TextureTranslator(Translator):
 
     @property
     def size(self) -> Size:
-        """The size of the photos that it was fitted on. It has no finer detail than that."""
+        """The size of the photos that it was fitted on. Its backdrop has no finer detail."""
         return self.appearance.backdrop.shape[1], self.appearance.backdrop.shape[0]
 
     @property
@@ -159,24 +160,13 @@ class TextureTranslator(Translator):
         )
 
     def camera(self, size: Size | None = None) -> FakeCamera:
-        return self._camera(size, Painter.__call__)
+        return Painter(self.rig, self.appearance, size)
 
     def depth_camera(self, size: Size) -> DepthCamera:
         return Painter(self.rig, self.appearance, size).with_depths
 
     def still_camera(self, size: Size | None = None) -> FakeCamera:
-        return self._camera(size, Painter.smooth)
-
-    def _camera(
-        self, size: Size | None, paint: Callable[[Painter, Poses], np.ndarray]
-    ) -> FakeCamera:
-        size = size or self.rig.camera.size
-        view = self.rig.camera.size_within(size)
-        if view[0] <= self.size[0]:
-            painter = Painter(self.rig, self.appearance, size)
-            return lambda poses: paint(painter, poses)
-        painter = Painter(self.rig, self.appearance, self.size)
-        return lambda poses: pad(np.stack([resize(f, view) for f in paint(painter, poses)]), size)
+        return Painter(self.rig, self.appearance, size).smooth
 
     def _translate(self, scenes: np.ndarray) -> np.ndarray:
         """UVL alone says nothing of normals or shadows, so this is projection under even light."""
@@ -189,7 +179,7 @@ class TextureTranslator(Translator):
         assert textures is not None
         side = textures.shape[1]
         atlas = np.ascontiguousarray(textures[..., :3]).reshape(-1, side, 3)
-        backdrop = resize(self.appearance.backdrop, (scenes.shape[2], scenes.shape[1]))
+        backdrop = backdrop_at(self.appearance, (scenes.shape[2], scenes.shape[1]))
         frames = []
         for scene in scenes:
             u, v = np.clip(scene[..., :2] * side - 0.5, 0, side - 1).transpose(2, 0, 1)

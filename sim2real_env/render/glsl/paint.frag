@@ -1,6 +1,7 @@
 // The colour of each pixel that shows a part.
 #include "features.glsl"
-flat in vec4 shading, remainder;  // gains by the normal and the lamp; in remainder.y, on all parts
+#include "exposure.glsl"
+flat in vec4 shading;  // gains by the normal and the lamp; remainder.y is one on all parts
 uniform vec3 camera_gain;
 out vec4 painted;
 
@@ -33,5 +34,5 @@ void main() {
     vec4 seen = texelFetch(scene, ivec2(gl_FragCoord.xy), 0);
     mat3x4 features = surface_features(seen.w);
     float gain = exp(remainder.y + dot(shading, vec4(features[0].xyz, features[2].x)));
-    painted = vec4(gain * camera_gain * colour_of(seen.xyz, features), 1.0);
+    painted = vec4(min(gain * camera_gain * colour_of(seen.xyz, features), 1.0) * exposed(), 1.0);
 }
