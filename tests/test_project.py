@@ -135,6 +135,28 @@ def test_the_manuals_commands_parse(line, monkeypatch):
     command.make_context(command.name, words)
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_the_manuals_links_lead_somewhere_and_reach_every_page_and_picture():
+    broken, reached = [], set()
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = (page.parent / name).resolve() if name else page
+            reached.add(target)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken
+    assert {path.resolve() for path in (ROOT / "docs").rglob("*.*")} <= reached
+
+
 @pytest.mark.parametrize(
     ("example", "expected"),
     [
