@@ -8,10 +8,12 @@ robot:
   # The joints are $joints.
   home_deg: $home
   # For pose imitation: the poses that are drawn, and that `sim2real capture --arm` drives through.
-  # Remove this if the arm stays parked while you photograph objects.
+  # Remove this for tasks about objects. `capture --arm` then moves over the object area.
   joint_range_deg:
 $ranges
-  # Anything on the flange, as a mesh, a box, a cylinder, a sphere or a gripper's URDF:
+  # Pick-and-place needs fingers that move: ufactory, own (those in the robot's URDF) or a URDF file.
+  # gripper: ufactory
+  # Anything rigid on the flange, as a mesh, a box, a cylinder, a sphere or a gripper's URDF:
   # tool: {mesh: meshes/gripper.stl, xyz: [0, 0, 0], rpy_deg: [0, 0, 0]}
 
 camera:
