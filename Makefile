@@ -1,21 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q
+# These drive an arm or a camera by the clock. They often wait, but must not be kept waiting, so
+# they get a process of their own and all else gives way to it.
+REAL_TIME := $(patsubst %,tests/test_%.py,capture deploy drivers feed gripper_driver guard obstacles)
 
-.PHONY: demo test lint pytest bench figures
+# Otherwise each process that a test starts would compile torch and SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint pytest pytest-real-time pytest-rest bench figures
 
 demo: .venv/installed
 	$(BIN)/sim2real demo --out out/demo.gif --overwrite
 
 test: .venv/installed-dev
-	$(MAKE) -j2 lint pytest
+	$(MAKE) -j2 pytest-rest pytest-real-time lint
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 
 pytest: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(MAKE) -j2 pytest-rest pytest-real-time
+
+pytest-real-time: .venv/installed-dev
+	$(PYTEST) $(REAL_TIME)
+
+pytest-rest: .venv/installed-dev
+	nice env $(PYTEST) -n 2 --dist loadfile --no-loadscope-reorder $(REAL_TIME:%=--ignore %)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.speed

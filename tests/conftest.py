@@ -19,6 +19,14 @@ camera:
   distortion: [-0.1, 0.02, 0.001, -0.001, 0]
   pose: {position: [1.1, 0.3, 0.7], looking_at: [0.35, 0, 0.2]}
 """
+SLOWEST = ["fitting", "experiments", "calibration", "policies", "shapes", "pose_from_scratch"]
+SLOWEST += ["project", "learning", "report", "realign", "envs", "tasks", "wrist", "unpaired"]
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither worker is left with one at the end."""
+    ranks = {f"test_{name}": rank for rank, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 @pytest.fixture(scope="session")
