@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from sim2real_env.perception.photometric import blurred
+from sim2real_env.perception.photometric import blurred, squares
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.camera import Camera
@@ -68,7 +68,7 @@ def arm_offset(
     if count < _MIN_POINTS * len(photos) / 2:
         return None
     distance = float(np.median(np.concatenate(outlines)[:, 2]))
-    shifts = np.stack(np.meshgrid(*[np.arange(-reach, reach + 1.0)] * 2), -1).reshape(-1, 1, 2)
+    shifts = np.stack(np.meshgrid(*[np.arange(-reach, reach + 1.0)] * 2), -1).reshape(-1, 2)
     scores = np.zeros((len(_INSETS), len(depths), len(shifts)))
     for photo, points in zip(photos, outlines, strict=True):
         points = points[:: 1 + count // _MOST_POINTS]
@@ -77,17 +77,16 @@ def arm_offset(
         smooth = blurred(photo / np.float32(255), 0.8)
         gradients = [cv2.Sobel(smooth, -1, *axis, ksize=1) for axis in ((1, 0), (0, 1))]
         nearness = distance / points[:, 2:3]
+        moves = (shifts.T[:, None] * nearness).astype(np.float32)  # (2, points, shifts)
+        outwards = points[:, 3:].T.astype(np.float32)[..., None, None]
         for i, j in np.ndindex(scores.shape[:2]):
             spread = (points[:, :2] - points[:, :2].mean(0)) * depths[j] * nearness
             inset = points[:, 3:] * _INSETS[i] * camera.size[0]
-            places = (points[:, :2] - spread - inset + shifts * nearness).astype(np.float32)
-            dx, dy = (
-                cv2.remap(each, places[..., 0], places[..., 1], cv2.INTER_LINEAR)
-                for each in gradients
-            )
-            across = np.linalg.norm(dx * points[:, 3:4] + dy * points[:, 4:5], axis=-1)
+            x, y = (points[:, :2] - spread - inset).T.astype(np.float32)[..., None] + moves
+            dx, dy = (cv2.remap(each, x, y, cv2.INTER_LINEAR) for each in gradients)
+            across = np.sqrt(squares(dx * outwards[0] + dy * outwards[1]))
             # The root and the cap keep a few bold edges from deciding.
-            scores[i, j] += np.sqrt(np.minimum(across, 0.4)).sum(1)
+            scores[i, j] += np.sqrt(np.minimum(across, 0.4)).sum(0)
     scores = scores.max(0)
     drawn = scores[len(depths) // 2, len(shifts) // 2]
     depth, shift = np.unravel_index(scores.argmax(), scores.shape)
