@@ -213,3 +213,14 @@ class Mujoco(gymnasium.Env):
         self.data.ctrl = action[: self.data.model.nu]
         mujoco.mj_step(self.data.model, self.data, 15)
         return {"time": np.array([self.data.time])}, 0.0, False, False, {}
+
+
+def played(env, seed=0, steps=4):
+    rng = np.random.default_rng(seed)
+    actions = rng.uniform(-1, 1, (steps, *env.action_space.shape))
+    return [env.reset(seed=seed), *map(env.step, actions)]
+
+
+def arm_file(folder):
+    (folder / "arm.urdf").write_text(ARM)
+    return folder / "arm.urdf"
