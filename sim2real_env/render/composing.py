@@ -34,7 +34,9 @@ class InShader(Composer):
     def __init__(self, shading: Shading, appearance: Appearance, scale: float) -> None:
         super().__init__(shading, appearance)
         renderer, room = self._renderer, appearance.room if shading.renderer.camera.mount else None
-        prelude = renderer.prelude + (room_source(renderer.rig) if room else "")
+        prelude = (
+            "#define PAINTED\n" + renderer.prelude + (room_source(renderer.rig) if room else "")
+        )
         corners = "#define CORNERS" * int(appearance.blur * scale**2 > MIN_BLUR)
         self._pass = gl.Pass("fill.vert", "compose.frag", prelude + corners)
         renderer.inputs.update(
@@ -46,6 +48,7 @@ class InShader(Composer):
     def __call__(self, painted: gl.Target, blur: float, tint: np.ndarray, out: np.ndarray) -> None:
         inputs = self._renderer.inputs
         inputs.update(painted=painted.textures[0], blur=blur, optical=self._optical)
+        self._shading.floor(painted.tiles)
         photo = self._renderer.target("photo", painted.tiles, painted.size, [(4, "f1")])
         self._pass.draw(photo, inputs)
         photo.read(0, out)
@@ -56,7 +59,7 @@ class InOpenCV(Composer):
 
     def __init__(self, shading: Shading, appearance: Appearance) -> None:
         super().__init__(shading, appearance)
-        self._pass = gl.Pass("fill.vert", "floor_light.frag")
+        self._pass = gl.Pass("fill.vert", "floor.frag", "#define PAINTED")
         backdrop = backdrop_at(appearance, self._renderer.camera.size)
         self._backdrop = cv2.cvtColor(backdrop, cv2.COLOR_RGB2RGBA)
 
@@ -65,8 +68,7 @@ class InOpenCV(Composer):
         # A whole number of levels, so that the backdrop is exact where no shadow falls.
         unshadowed = 255 // (1 + sum(max(0, -min(each)) for each in tint.tolist()))
         renderer.inputs["unshadowed"] = unshadowed / 255
-        floor = renderer.target("floor light", tiles, self._shading.floor_size, [(4, "f1")])
-        self._pass.draw(floor, renderer.inputs)
+        floor = self._shading.floor(tiles, self._pass)
         sigma = math.sqrt(0.5 / math.log(2 * (1 - blur) / blur))  # for the kernel of `compose.frag`
         for parts, light, headroom, frame in zip(
             painted.staged(), floor.staged(), self._shading.headrooms, out, strict=True
@@ -77,29 +79,36 @@ class InOpenCV(Composer):
             cv2.cvtColor(behind, cv2.COLOR_RGBA2RGB, frame)
 
     def _lay_over(self, frame: np.ndarray, parts: np.ndarray, sigma: float, gain: float) -> None:
-        """Both are (H, W, 4) uint8."""
-        parts = cv2.GaussianBlur(parts, (3, 3), sigma, borderType=cv2.BORDER_REPLICATE)
-        cover = cv2.extractChannel(parts, 3)
-        outline = np.flatnonzero(cover - 1 < 254)  # 0 wraps round to 255
-        own, behind = _planes(parts, outline), _planes(frame, outline)
-        share = own[3] / 255
-        own *= gain
-        shown = (1 - share) * behind
-        as_light = np.sqrt(own * own / share + shown * behind)
-        mixed = cv2.addWeighted(own + shown, 1 - self._optical, as_light, self._optical, 0)
-        cv2.copyTo(parts if gain == 1 else cv2.convertScaleAbs(parts, parts, gain), cover, frame)
+        """Both are (H, W, 4) uint8. Only the rectangle that holds the parts is worked on."""
+        x, y, width, height = cv2.boundingRect(cv2.extractChannel(parts, 3))
+        if not width:
+            return
+        box = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+        parts = cv2.GaussianBlur(parts[box], (3, 3), sigma, borderType=cv2.BORDER_REPLICATE)
+        cover, frame = cv2.extractChannel(parts, 3), frame[box]
+        if gain != 1:
+            cv2.convertScaleAbs(parts, parts, gain)
+        outline = (cover - 1 < 254).ravel().nonzero()[0]  # 0 wraps round to 255
         if len(outline):
-            _words(frame)[outline] = _words(cv2.transpose(cv2.convertScaleAbs(mixed)))
+            pixels, share = _words(parts), cover.take(outline) * np.float32(1 / 255)
+            own, behind = _planes(pixels.take(outline)), _planes(_words(frame).flat[outline])
+            shown = (1 - share) * behind
+            as_light = np.sqrt(own * own / share + shown * behind)
+            mixed = cv2.addWeighted(
+                own + shown, 1 - self._optical, as_light, self._optical, 0, dtype=cv2.CV_8U
+            )
+            pixels.put(outline, _words(cv2.transpose(mixed)))
+        cv2.copyTo(parts, cover, frame)
 
 
 def _words(pixels: np.ndarray) -> np.ndarray:
-    """A flat view with one number for each RGBA pixel, which is far quicker to index."""
-    return pixels.view(np.uint32).ravel()
+    """A view with one number for each RGBA pixel, which is far quicker to index."""
+    return pixels.view(np.uint32)
 
 
-def _planes(image: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """(4, P) float32 channels of the pixels at flat `places`."""
-    return _words(image)[places].view(np.uint8).reshape(-1, 4).T.astype(np.float32, order="C")
+def _planes(words: np.ndarray) -> np.ndarray:
+    """(4, P) float32 channels of P pixels."""
+    return words.view(np.uint8).reshape(-1, 4).T.astype(np.float32, order="C")
 
 
 def backdrop_at(appearance: Appearance, size: Size) -> np.ndarray:

@@ -13,13 +13,19 @@ def half_sides_m(part: Part) -> np.ndarray:
     That is the declared size unless the shape proved quite another. So a small correction moves no
     welding grid, and version 1 translators, which were fitted to the declared size, draw alike.
     """
-    declared, actual = np.ptp([part.declared_bounds, part.bounds], axis=1) / 2
-    is_alike = np.allclose(actual, declared, rtol=_AS_DECLARED, atol=part.tolerance_m)
+    declared, actual = ((high - low) / 2 for low, high in (part.declared_bounds, part.bounds))
+    is_alike = (np.abs(actual - declared) <= _AS_DECLARED * declared + part.tolerance_m).all()
     return declared if is_alike else actual
 
 
 def radius_m(part: Part) -> float:
     return float(np.linalg.norm(half_sides_m(part)))
+
+
+def _numbered(rows: np.ndarray) -> np.ndarray:
+    """One number for each row of whole numbers, which sorts as the rows do, and far faster."""
+    columns = (rows - rows.min(0)).T.astype(int)
+    return np.ravel_multi_index(tuple(columns), tuple(columns.max(1) + 1))
 
 
 def coarsened(
@@ -30,13 +36,15 @@ def coarsened(
     Returns new positions, the old vertex that each stands for, and faces. Vertices of different
     (V, C) integer `kinds` move together, so no crack opens, but stay apart to keep their UVs.
     """
-    cells = np.unique(np.round(vertices / cell_m), axis=0, return_inverse=True)[1]
+    cells = np.unique(_numbered(np.round(vertices / cell_m)), return_inverse=True)[1]
     centres = (
         np.stack([np.bincount(cells, axis) for axis in vertices.T], 1) / np.bincount(cells)[:, None]
     )
     faces = faces[(cells[faces] != np.roll(cells[faces], 1, axis=1)).all(1)]
     keys = cells[:, None] if kinds is None else np.column_stack([cells, kinds])
-    _, first, index = np.unique(keys[faces.ravel()], axis=0, return_index=True, return_inverse=True)
+    _, first, index = np.unique(
+        _numbered(keys)[faces.ravel()], return_index=True, return_inverse=True
+    )
     kept = faces.ravel()[first]
     return centres[cells[kept]], kept, index.reshape(-1, 3)
 

@@ -15,7 +15,7 @@ from sim2real_env.render.context import current, device_name, discard
 
 _GLSL = Path(__file__).with_name("glsl")
 _CLIP_DISTANCE0 = 0x3000
-_TEXTURES = (moderngl.Texture, moderngl.TextureArray)
+_SAMPLER_TYPES = 0x8B5E, 0x8DC1  # sampler2D and sampler2DArray
 _NUMPY_TYPES = {"f1": np.uint8, "f2": np.float16, "f4": np.float32}
 
 
@@ -64,12 +64,17 @@ class Program(Owner):
             self.handle = self.own(
                 context.program(head + _source(vertex), head + _source(fragment))
             )
-        self.uniforms = {
+        uniforms = {
             name: member
             for name in self.handle
             if isinstance(member := self.handle[name], moderngl.Uniform)
         }
-        self.values: dict[str, Any] = {}  # as last written, because writing is not free
+        self.samplers = [name for name, each in uniforms.items() if each.gl_type in _SAMPLER_TYPES]
+        with current():
+            for unit, name in enumerate(self.samplers):
+                uniforms.pop(name).value = unit
+        self.uniforms = uniforms
+        self.written: list[Any] = [None] * len(uniforms)  # kept, because writing is not free
 
 
 class Target(Owner):
@@ -143,6 +148,8 @@ class Target(Owner):
 class Pass(Owner):
     """A program with its triangles, drawn once for each tile. Without any, it fills the tile."""
 
+    _clips = False  # whether the process's one context now clips triangles to their tile
+
     def __init__(
         self,
         vertex: str,
@@ -171,29 +178,33 @@ class Pass(Owner):
             self._triangles.vertices = 6
 
     def settings(self, inputs: dict[str, Any]) -> list[Any]:
-        """The inputs that the program uses."""
-        return [inputs.get(name) for name in self._program.uniforms]
+        """The inputs that the program uses, but for its textures."""
+        return [inputs[name] for name in self._program.uniforms]
 
     def draw(self, target: Target, inputs: dict[str, Any], flags: int = 0, test: str = "<") -> None:
         """Call under `current()`. Inputs that the program does not use are ignored."""
-        context, written, unit = self._context, self._program.values, 0
-        for name, uniform in self._program.uniforms.items():
-            value = getattr(target, name) if name in ("tiles", "size") else inputs[name]
-            if isinstance(value, _TEXTURES):
-                value.use(unit)
-                value, unit = unit, unit + 1
-            if written.get(name) != value:
-                written[name] = value
-                if isinstance(value, bytes):
-                    uniform.write(value)
-                else:
-                    uniform.value = value
+        context, program = self._context, self._program
+        inputs["tiles"], inputs["size"] = target.tiles, target.size
+        for unit, name in enumerate(program.samplers):
+            inputs[name].use(unit)
+        if (values := self.settings(inputs)) != program.written:
+            for uniform, old, new in zip(
+                program.uniforms.values(), program.written, values, strict=True
+            ):
+                if new != old and isinstance(new, bytes):
+                    uniform.write(new)
+                elif new != old:
+                    uniform.value = new
+            program.written = values
         target.buffer.use()
         context.enable_only(flags)
-        context.depth_func = test
-        clip = context.disable_direct if self._fills or target.tiles == 1 else context.enable_direct
-        clip(_CLIP_DISTANCE0)
-        clip(_CLIP_DISTANCE0 + 1)
+        if flags & moderngl.DEPTH_TEST:
+            context.depth_func = test
+        if (clips := not self._fills and target.tiles > 1) != Pass._clips:
+            switch = context.enable_direct if clips else context.disable_direct
+            switch(_CLIP_DISTANCE0)
+            switch(_CLIP_DISTANCE0 + 1)
+            Pass._clips = clips
         self._triangles.render(instances=target.tiles)
 
 

@@ -120,7 +120,9 @@ class Painter:
     def _pass(self) -> gl.Pass:
         appearance, inputs = self.appearance, self.renderer.inputs
         network = _light_source(appearance.light) if appearance.light else ""
-        paint = gl.Pass("fill.vert", "paint.frag", self.renderer.prelude + network)
+        paint = gl.Pass(
+            "fill.vert", "paint.frag", f"#define PAINTED\n{self.renderer.prelude}{network}"
+        )
         if appearance.textures is not None:
             inputs["textures"] = paint.texture(self._band_limited(appearance.textures), smooth=True)
         return paint

@@ -1,7 +1,8 @@
 """Shadows cast by a lamp, and the other features from which light is learned."""
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import moderngl
@@ -10,8 +11,9 @@ import numpy as np
 from sim2real_env.render import gl
 from sim2real_env.render.detail import coarsened, half_sides_m, merge, radius_m
 from sim2real_env.render.scenes import Poses, Renderer
-from sim2real_env.render.solids import Solids
+from sim2real_env.render.solids import Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
+from sim2real_env.rig.arm import cross
 from sim2real_env.rig.camera import Size
 from sim2real_env.rig.light import (
     COLOUR,
@@ -69,10 +71,10 @@ def _light_rows(lamp: Lamp, lights: np.ndarray) -> np.ndarray:
     elevation = np.maximum(usual + lift, min(usual, _LOWEST_LAMP_RAD))
     flat = np.cos(elevation)
     forward = -np.column_stack([flat * np.cos(azimuth), flat * np.sin(azimuth), np.sin(elevation)])
-    right = np.cross(forward, np.eye(3)[np.abs(forward).argmin(1)])
+    right = cross(forward, np.eye(3)[np.abs(forward).argmin(1)])
     right /= np.linalg.norm(right, axis=1, keepdims=True)
     half_tangent = radius / np.sqrt(distance**2 - radius**2)
-    across = np.stack([right, np.cross(forward, right)]) / (2 * half_tangent) + forward / 2
+    across = np.stack([right, cross(forward, right)]) / (2 * half_tangent) + forward / 2
     turn, position = np.stack([*across, forward, forward], -1), lamp.cell[:3] - distance * forward
     texel_m = 2 * half_tangent * distance / _SHARP_ROWS
     rows = np.zeros((len(lights), 9, 4), np.float32)
@@ -115,14 +117,13 @@ class Shading:
 
     def __init__(self, rig: Rig, size: Size | None, lamp: Lamp, coarse: bool = False) -> None:
         """`coarse` halves the sharpest shadow map, for frames too small to show its detail."""
-        self.renderer, self._coarse = Renderer(rig, size), coarse
-        self._levels = {
+        self.renderer = Renderer(rig, size)
+        # From the arm, a shadow's texels are seen close up, so they are first drawn twice as fine.
+        self._levels = ({"shadow_fine": 2 * _SHARP_ROWS >> coarse} if rig.camera.mount else {}) | {
             "shadow_sharp": _SHARP_ROWS >> coarse,
             "shadow_soft": _SOFT_ROWS,
             "shadow_wide": _WIDE_ROWS,
         }
-        # From the arm, a shadow's texels are seen close up, so they are first drawn twice as fine.
-        self._finer = {"shadow_fine": 2 * _SHARP_ROWS >> coarse} if rig.camera.mount else {}
         self._casters: tuple[Rig, Solids] | None = None
         self.lamp, self.floor_size = lamp, _floor_size(self.renderer.camera, lamp)
         self.headrooms: list[float] = []  # of the tiles last drawn; see `exposure.glsl`
@@ -138,18 +139,38 @@ class Shading:
         return lambda tiles: self._draw(rows[self.renderer.strip.start :][:tiles])
 
     def features(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each pixel: the scene with depth, the surface features and the floor features."""
+        """For each pixel: the scene with depth, the surface features and the floor features.
 
+        The surface features are zeros where no part shows.
+        """
         draw = self.strips_of(poses)
 
         def fill(tiles: int, out: np.ndarray) -> None:
             scene = draw(tiles)
-            target = self.renderer.target("features", tiles, scene.size, [(4, "f4")] * 4)
-            self._features.draw(target, self.renderer.inputs)
-            np.concatenate([scene.read(), *(target.read(i) for i in range(4))], -1, out=out)
+            self.floor(tiles)
+            renderer, (on_parts, on_floor) = self.renderer, self._features
+            surface = renderer.target("features", tiles, scene.size, [(4, "f4")] * 3, depth=scene)
+            surface.buffer.clear()
+            on_parts.draw(surface, renderer.inputs, moderngl.DEPTH_TEST, ">")
+            floor = renderer.target("floor features", tiles, scene.size, [(4, "f4")])
+            on_floor.draw(floor, renderer.inputs)
+            sources = (scene, 0), (surface, 0), (surface, 1), (surface, 2), (floor, 0)
+            for k, (target, attachment) in enumerate(sources):
+                # NumPy copies four floats several times as fast when it takes them for one number.
+                out.view(np.complex128)[..., k, None] = target.staged(attachment).view(
+                    np.complex128
+                )
 
         drawn = self.renderer.collect(poses, 20, np.float32, fill)
         return drawn[..., :4], drawn[..., 4:16], drawn[..., 16:]
+
+    def floor(self, tiles: int, shader: gl.Pass | None = None) -> gl.Target:
+        """Run `floor.frag` on the strip last drawn: by default for its `floor_shade`."""
+        inputs = self.renderer.inputs
+        target = self.renderer.target("floor", tiles, self.floor_size, [(4, "f1")], smooth=True)
+        (shader or self._floor).draw(target, inputs)
+        inputs["floor_shade"] = target.textures[0]
+        return target
 
     def _draw(self, lights: np.ndarray) -> gl.Target:
         """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
@@ -157,31 +178,43 @@ class Shading:
         inputs["lights"] = renderer.target("lights", tiles, (9, 1), [(4, "f4")]).textures[0]
         inputs["lights"].write(lights)
         self.headrooms = lights[:, 8, 2].tolist()
-        *softeners, floor, contact = self._passes
+        contact = self._contact
         if self._casters is None or self._casters[0] is not renderer.rig:
             self._casters = renderer.rig, self._shadow_casters()
-        scene = renderer.draw(tiles, normals=True)
-        inputs["scene"], inputs["normals"] = scene.textures
-        for level, (name, rows) in enumerate((self._finer | self._levels).items()):
+        for level, (name, rows) in enumerate(self._levels.items()):
             target = renderer.target(
                 name, tiles, (rows, rows), [(4, "f4")], smooth=True, depth=level == 0
             )
             if level == 0:
-                still = renderer.strip.still + lights[:, :4].tobytes()
-                self._casters[1].draw(target, inputs, replace(renderer.strip, still=still))
+                strip = Strip(renderer.strip.start, renderer.strip.still + lights[:, :4].tobytes())
+                self._casters[1].draw(target, inputs, strip)
             else:
-                softeners[level - 1].draw(target, inputs)
+                self._softeners[level - 1].draw(target, inputs)
             inputs[name] = inputs["source"] = target.textures[0]
-            inputs["source_rows"] = rows
-        target = renderer.target("floor", tiles, self.floor_size, [(4, "f1")], smooth=True)
-        floor.draw(target, inputs)
-        contact.draw(target, inputs, moderngl.BLEND)
-        inputs["floor_shade"] = target.textures[0]
+        contacts = renderer.target("contacts", tiles, self.floor_size, [(1, "f1")])
+        contacts.buffer.clear()
+        contact.draw(contacts, inputs, moderngl.BLEND)
+        scene = renderer.draw(tiles, normals=True)
+        inputs["scene"], inputs["normals"] = scene.textures
+        inputs["contacts"] = contacts.textures[0]
         return scene
 
     @cached_property
-    def _features(self) -> gl.Pass:
-        return gl.Pass("fill.vert", "features.frag", self.renderer.prelude)
+    def _floor(self) -> gl.Pass:
+        return gl.Pass("fill.vert", "floor.frag", self.renderer.prelude)
+
+    @cached_property
+    def _softeners(self) -> list[gl.Pass]:
+        preludes = (
+            f"#define SOURCE_ROWS {rows}.0\n" + "#define HALVED" * (rows == 2 * fewer > _SOFT_ROWS)
+            for rows, fewer in itertools.pairwise(self._levels.values())
+        )
+        return [gl.Pass("fill.vert", "soften.frag", each) for each in preludes]
+
+    @cached_property
+    def _features(self) -> list[gl.Pass]:
+        shaders = "features.frag", "floor_features.frag"
+        return [gl.Pass("fill.vert", each, self.renderer.prelude) for each in shaders]
 
     def _shadow_casters(self) -> Solids:
         coarse = [
@@ -193,7 +226,8 @@ class Shading:
         return self.renderer.solids(("caster.vert", "caster.frag", ""), attributes, faces)
 
     @cached_property
-    def _passes(self) -> tuple[gl.Pass, ...]:
+    def _contact(self) -> gl.Pass:
+        """With it come the inputs that never change."""
         rig, camera, prelude = self.renderer.rig, self.renderer.camera, self.renderer.prelude
         # The lens bends only vertices, and a camera on the arm comes close to these squares.
         cuts = 1 if camera.mount is None else 6
@@ -212,10 +246,8 @@ class Shading:
         self.renderer.inputs.update(
             self.renderer.ray_inputs(contact),
             floor_points=contact.texture(grid.own_rays if grid.mount else _table_points(rig, grid)),
-            floor_rows=self.floor_size[1],
-            cell=gl.floats(self.lamp.cell),
-            shadow_rows=gl.floats(list(self._levels.values())),
+            floor_margin=0.5 / self.floor_size[1],
+            lamp_cell=gl.floats(self.lamp.cell),
+            shadow_rows=gl.floats(list(self._levels.values())[-3:]),
         )
-        preludes = *["#define HALVED"] * len(self._finer), "#define HALVED" * self._coarse, ""
-        softeners = [gl.Pass("fill.vert", "soften.frag", each) for each in preludes]
-        return *softeners, gl.Pass("fill.vert", "floor.frag", prelude), contact
+        return contact

@@ -25,7 +25,8 @@ class Strip:
 
 class Solids:
     """The base and the objects rarely move between two steps, so a strip in which they come twice
-    alike keeps a copy of them. The pixels are the same either way."""
+    alike keeps a copy of them, and goes on making copies while those are used. The pixels are the
+    same either way."""
 
     def __init__(
         self,
@@ -40,6 +41,7 @@ class Solids:
         )
         self._seen: dict[tuple[int, int], Any] = {}
         self._copies: dict[tuple[int, int], tuple[Any, gl.Target]] = {}
+        self._used: set[tuple[int, int]] = set()
 
     def draw(self, target: gl.Target, inputs: dict[str, Any], strip: Strip) -> None:
         """Clear `target`, and draw every part in it."""
@@ -53,17 +55,20 @@ class Solids:
     def _draw_still(
         self, still: gl.Pass, target: gl.Target, inputs: dict[str, Any], strip: Strip
     ) -> None:
+        inputs["tiles"] = target.tiles
         slot, content = (strip.start, target.tiles), (strip.still, still.settings(inputs))
         copied, copy = self._copies.get(slot, (None, None))
         if copy is not None and copied == content:
             target.copy_from(copy)
+            self._used.add(slot)
             return
         target.buffer.clear()
         still.draw(target, inputs, _SOLID)
         pixels = (len(self._copies) + 1) * target.tiles * target.size[0] * target.size[1]
         if copy is None and (pixels > _MOST_KEPT_PIXELS or not context.is_software()):
             return
-        if self._seen.get(slot) == content:
+        if slot in self._used or self._seen.get(slot) == content:
+            self._used.discard(slot)
             copy = copy or target.another()
             copy.copy_from(target)
             self._copies[slot] = content, copy

@@ -7,18 +7,19 @@
 vec3 bare() { return room_colour(room_place()); }
 #else
 uniform sampler2D backdrop;
-vec3 bare() { return texelFetch(backdrop, pixel(), 0).rgb; }
+vec3 bare() { return textureLod(backdrop, at, 0.0).rgb; }
 float vignetting() { return 0.0; }  // the backdrop has it already
 #endif
 uniform sampler2D painted;
+uniform ivec2 size;  // of a tile
 uniform float blur;  // the kernel is [blur / 2, 1 - blur, blur / 2] along each axis
 uniform float optical;  // a lens mixes light, not pixel values, so bright sides of edges spread
 out vec3 photo;
 
 // Single texels, which a CPU reads far faster than filtered ones.
 vec4 near(int x, int y) {
-    ivec2 place = clamp(pixel() + ivec2(x, y), ivec2(0), size - 1);
-    return texelFetch(painted, place + ivec2(0, tile * size.y), 0);
+    ivec2 first = ivec2(0, tile * size.y);
+    return texelFetch(painted, clamp(ivec2(gl_FragCoord.xy) + ivec2(x, y), first, first + size - 1), 0);
 }
 
 void main() {
@@ -29,7 +30,7 @@ void main() {
     vec4 corners = sides;  // they weigh too little to be worth reading
 #endif
     vec4 parts = mix(mix(centre, sides / 4.0, blur), mix(sides, corners, blur) / 4.0, blur);
-    vec3 behind = bare() * floor_light();
+    vec3 behind = bare() * floor_light(drawn_shade());
     vec3 as_light = sqrt(parts.rgb * parts.rgb / max(parts.a, 1e-3) + (1.0 - parts.a) * behind * behind);
     photo = headroom() * exp(vignetting()) * mix(parts.rgb + (1.0 - parts.a) * behind, as_light, optical);
 }

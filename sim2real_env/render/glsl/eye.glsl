@@ -7,13 +7,13 @@ flat in mat3x4 camera_to_base;  // `rays` are then in the camera's own frame
 vec3 eye() { return vec4(0.0, 0.0, 0.0, 1.0) * camera_to_base; }
 vec3 in_base(vec3 ray) { return vec4(ray, 0.0) * camera_to_base; }
 #else
-uniform vec3 camera_position;
+flat in vec3 fixed_eye;
 
-vec3 eye() { return camera_position; }
+vec3 eye() { return fixed_eye; }
 vec3 in_base(vec3 ray) { return ray; }
 #endif
 
-vec3 pixel_ray() { return in_base(texelFetch(rays, pixel(), 0).xyz); }
+vec3 pixel_ray() { return in_base(textureLod(rays, at, 0.0).xyz); }
 
 uniform vec4 table;  // lowest x and y, then highest
 

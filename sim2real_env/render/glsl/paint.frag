@@ -2,7 +2,7 @@
 #include "features.glsl"
 #include "exposure.glsl"
 flat in vec4 shading;  // gains by the normal and the lamp; remainder.y is one on all parts
-uniform vec3 camera_gain;
+flat in vec3 part_gain;  // the camera's
 out vec4 painted;
 
 #ifdef LEARNED
@@ -31,8 +31,8 @@ vec3 colour_of(vec3 uvl, mat3x4 features) {
 #endif
 
 void main() {
-    vec4 seen = texelFetch(scene, ivec2(gl_FragCoord.xy), 0);
+    vec4 seen = own(scene);
     mat3x4 features = surface_features(seen.w);
     float gain = exp(remainder.y + dot(shading, vec4(features[0].xyz, features[2].x)));
-    painted = vec4(min(gain * camera_gain * colour_of(seen.xyz, features), 1.0) * exposed(), 1.0);
+    painted = vec4(min(gain * part_gain * colour_of(seen.xyz, features), 1.0) * exposed(), 1.0);
 }

@@ -1,7 +1,7 @@
 // Soft shadows, from a shadow map at three degrees of blur.
 #include "strip.glsl"
 uniform sampler2D shadow_sharp, shadow_soft, shadow_wide;
-uniform vec3 shadow_rows;
+flat in vec3 shadow_margins;
 flat in mat4 base_to_lamp;
 flat in vec4 lamp;  // its place, then the penumbra in sharp texels a metre behind a caster
 
@@ -16,9 +16,9 @@ float blocked(vec4 moments, float depth) {
 vec2 shadow(vec3 point) {
     vec4 seen = base_to_lamp * vec4(point, 1.0);
     vec2 place = seen.xy / max(seen.z, 1e-3);
-    vec4 sharp = tap(shadow_sharp, place, shadow_rows.x);
-    vec4 soft = tap(shadow_soft, place, shadow_rows.y);
-    vec4 wide = tap(shadow_wide, place, shadow_rows.z);
+    vec4 sharp = tap(shadow_sharp, place, shadow_margins.x);
+    vec4 soft = tap(shadow_soft, place, shadow_margins.y);
+    vec4 wide = tap(shadow_wide, place, shadow_margins.z);
     vec2 casters = soft.xy + 0.1 * wide.xy;
     float penumbra = lamp.w * (seen.w - casters.y / max(casters.x, 1e-5));
     vec3 levels = vec3(blocked(sharp, seen.w), blocked(soft, seen.w), blocked(wide, seen.w));

@@ -1,7 +1,6 @@
 // A tent filter eight texels wide, or four where the source is at half size, from bilinear reads.
 #include "strip.glsl"
 uniform sampler2D source;
-uniform float source_rows;
 out vec4 moments;
 
 #ifdef HALVED
@@ -17,5 +16,5 @@ void main() {
     for (int y = 0; y < reads; y++)
         for (int x = 0; x < reads; x++)
             moments += weights[x] * weights[y]
-                * tap(source, at + vec2(offsets[x], offsets[y]) / source_rows, source_rows);
+                * tap(source, at + vec2(offsets[x], offsets[y]) / SOURCE_ROWS, 0.5 / SOURCE_ROWS);
 }

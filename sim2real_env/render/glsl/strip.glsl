@@ -1,13 +1,13 @@
 // Fragment helpers for reading a strip of tiles.
-uniform int tiles;
 in vec2 at;
 flat in int tile;
-uniform ivec2 size;  // of a tile of the target
+flat in vec2 band;  // where this tile starts in a strip that is 1 high, and its height
 
-ivec2 pixel() { return ivec2(gl_FragCoord.xy) - ivec2(0, tile * size.y); }
+// This pixel's own texel, in a strip of the target's size.
+vec4 own(sampler2D strip) { return textureLod(strip, vec2(at.x, band.x + band.y * at.y), 0.0); }
 
-// A filtered read that never reaches into the next tile.
-vec4 tap(sampler2D strip, vec2 place, float rows) {
-    float y = clamp(place.y, 0.5 / rows, 1.0 - 0.5 / rows);
-    return textureLod(strip, vec2(place.x, (y + float(tile)) / float(tiles)), 0.0);
+// A filtered read that never reaches into the next tile. `margin` is half a texel.
+vec4 tap(sampler2D strip, vec2 place, float margin) {
+    float y = clamp(place.y, margin, 1.0 - margin);
+    return textureLod(strip, vec2(place.x, band.x + band.y * y), 0.0);
 }
