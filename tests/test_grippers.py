@@ -9,7 +9,7 @@ from harness.cells import GRASP, panda_cell
 from sim2real_env import Sim2RealError
 from sim2real_env.formats.trees import rig_from_tree, rig_to_tree
 from sim2real_env.perception.refine_opening import first_opening, scan_opening
-from sim2real_env.rig.grasps import holds, moved_by_hand
+from sim2real_env.rig.grasps import held_objects, moved_by_hand
 from sim2real_env.rig.states import transform
 from sim2real_env.rig.urdf import UFACTORY_GRIPPER
 from tests.tabletop import BLUE, GREEN, RED, objective_of
@@ -164,6 +164,8 @@ def test_an_unseen_object_follows_the_hand(cell):
     assert np.isnan(cube_after(state(0.45, 0.02, 0.06), state(0.45, 0.02, 0.02))).all()  # a miss
     passed = cube_after(state(0.40, 0.1, 0), state(0.43, 0.1, 0))
     pushed = cube_after(state(0.40, 0.02, 0), state(0.43, 0.02, 0))
-    assert not holds(cell, state(0.418, 0.02, 0, cube=(0.45, 0, 0.8)), 0)  # a corner at the pads
+    assert not held_objects(
+        cell, state(0.418, 0.02, 0, cube=(0.45, 0, 0.8))
+    )  # a corner at the pads
     assert passed.tolist() == [0.45, 0, 0]
     assert pushed == pytest.approx([0.465, 0, 0], abs=0.004)

@@ -189,9 +189,14 @@ class ToolDisplacement(ActionMode):
     def _joint_goals(
         self, joints: np.ndarray, tool_poses: np.ndarray, actions: np.ndarray
     ) -> np.ndarray:
-        moves = TOOL_STEP_M * actions.clip(-1, 1)
-        travel = self._moved_tool(joints, tool_poses[..., :3, 3], moves, None)
+        steps = actions.clip(-1, 1)
+        moves, rotations = TOOL_STEP_M * steps[..., :3], self._rotations(tool_poses, steps)
+        travel = self._moved_tool(joints, tool_poses[..., :3, 3], moves, rotations)
         return joints + travel * actions.any(-1, keepdims=True)
+
+    def _rotations(self, tool_poses: np.ndarray, steps: np.ndarray) -> np.ndarray | None:
+        """The tool's (..., 3, 3) after the step, or None to leave its turn free."""
+        return None
 
     def _action(self, target: Target, joints: np.ndarray, tool_pose: np.ndarray) -> np.ndarray:
         if isinstance(target, JointTarget):
@@ -207,14 +212,8 @@ class ToolDisplacementYaw(ToolDisplacement):
     def _bounds(self) -> np.ndarray:
         return np.outer([-1, 1], np.ones(4))
 
-    def _joint_goals(
-        self, joints: np.ndarray, tool_poses: np.ndarray, actions: np.ndarray
-    ) -> np.ndarray:
-        steps = actions.clip(-1, 1)
-        rotations = pointing_down(yaw_of(tool_poses) + YAW_STEP_RAD * steps[..., 3])
-        moves = TOOL_STEP_M * steps[..., :3]
-        travel = self._moved_tool(joints, tool_poses[..., :3, 3], moves, rotations)
-        return joints + travel * actions.any(-1, keepdims=True)
+    def _rotations(self, tool_poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        return pointing_down(yaw_of(tool_poses) + YAW_STEP_RAD * steps[..., 3])
 
     def _action(self, target: Target, joints: np.ndarray, tool_pose: np.ndarray) -> np.ndarray:
         wanted = (

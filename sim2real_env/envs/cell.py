@@ -150,8 +150,8 @@ class CellEnv(gymnasium.Env[Observation, np.ndarray]):
     def _observe(self) -> Observation:
         if self._window is not None:
             self.render()
-        observer, now = self.episode.observer, self.episode.now
-        return observer(now) | (self.views.one(now.scene) if observer.kind == "image" else {})
+        told, has_pictures = self.episode.observe(), self.episode.observer.kind == "image"
+        return told | self.views.one(self.episode.now.scene) if has_pictures else told
 
 
 class TranslatedEnv(CellEnv):

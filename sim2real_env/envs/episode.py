@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sim2real_env.control import as_rate
+from sim2real_env.control import Observation, as_rate
 from sim2real_env.envs.layouts import (
     given_joints,
     given_light,
@@ -76,6 +76,7 @@ class Episode:
         self.world = World(self.rig, not self._demonstrated, 1 / self.control_hz)
         self.progress = Progress({}, None, frozenset())
         self._now: Moment | None = None
+        self._seen: Observation | None = None  # of `now`, if a reward needed it first
 
     @property
     def now(self) -> Moment:
@@ -110,12 +111,17 @@ class Episode:
         info = self._info()
         reward = float(info["is_success"])
         if self.observer.kind == "goal":  # so that `compute_reward` gives the very same
-            seen = self.observer(self.now)
+            seen = self._seen = self.observer(self.now)
             reward = float(self.goal_rewards(seen["achieved_goal"], seen["desired_goal"], info))
         elif self._dense:
             reward += checks.reward(self.task, before, self.now) - progress.knocked
         progress.terminated = info["is_success"] or progress.knocked
         return reward, progress.terminated, info
+
+    def observe(self) -> Observation:
+        """All of the present observation but its pictures. It is the caller's to change."""
+        seen, self._seen = self._seen, None
+        return seen or self.observer(self.now)
 
     def goal_rewards(
         self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any
@@ -178,7 +184,7 @@ class Episode:
         return start, scene, physics or Physics.sample(light_rng.spawn(1)[0])
 
     def _sense(self, joints: np.ndarray, tool_pose: np.ndarray) -> None:
-        world, goal = self.world, self.progress.goal
+        world, goal, self._seen = self.world, self.progress.goal, None
         scene = self.progress.demonstrator or world.current_state()
         self._now = Moment(joints, tool_pose, scene, goal, world.contacts, world.gripping)
 

@@ -167,7 +167,7 @@ class TranslatedVectorEnv(VectorCells):
 
     def _observe(self) -> Observation:
         assert self._view is not None
-        rows = [each.observer(each.now) for each in self._episodes]
+        rows = [each.observe() for each in self._episodes]
         stacked = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         has_pictures = self._episodes[0].observer.kind == "image"
         return (self._view(self._scenes()) if has_pictures else {}) | stacked

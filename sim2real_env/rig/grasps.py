@@ -96,14 +96,14 @@ def placed(pose: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ pose[:3, :3].T + pose[:3, 3]
 
 
-def holds(rig: Rig, state: States, k: int) -> bool:
-    """Whether, in a batch of one, the fingers are closed on object k."""
-    tool_pose = rig.arm.tool_pose(state.joints[0])
-    return hand_of(rig).holds(tool_pose, state.openings[0], state.object_poses[0, k], k)
-
-
 def held_objects(rig: Rig, state: States) -> list[int]:
-    return [k for k in np.flatnonzero(state.present[0]).tolist() if holds(rig, state, k)]
+    """The objects that the fingers are closed on, in a batch of one."""
+    hand, tool_pose = hand_of(rig), rig.arm.tool_pose(state.joints[0])
+    return [
+        k
+        for k in np.flatnonzero(state.present[0]).tolist()
+        if hand.holds(tool_pose, state.openings[0], state.object_poses[0, k], k)
+    ]
 
 
 def moved_by_hand(rig: Rig, before: States, now: States) -> np.ndarray:
