@@ -179,15 +179,15 @@ class MujocoView:
 class MujocoCell:
     """MuJoCo drawing a rig with the triangles that our shader has at that size, and with shadows.
 
-    All that costs it time and is not asked for is off: physics, textures, multisampling,
+    All that costs it time and is not asked for is off: physics, textures,
     highlights, reflections, haze and the sky. The lamp's cone just covers the cell, as ours does.
     """
 
-    def __init__(self, rig, size, lamp, shadow_px):
+    def __init__(self, rig, size, lamp, shadow_px, samples=0):
         import mujoco
 
         spec, renderer = mujoco.MjSpec(), Renderer(rig, size)
-        spec.visual.quality.offsamples, spec.visual.quality.shadowsize = 0, shadow_px
+        spec.visual.quality.offsamples, spec.visual.quality.shadowsize = samples, shadow_px
         spec.visual.quality.numquads, spec.visual.map.shadowscale = 1, 1
         headlight = spec.visual.headlight
         headlight.ambient, headlight.diffuse, headlight.specular = [0.4] * 3, [0] * 3, [0] * 3
