@@ -53,7 +53,7 @@ def score(rig: Rig, truth: Path, predicted: Path) -> tuple[int, float, float, fl
         ]
     sure = (np.array(confidence) >= CONFIDENT) & said.states.present
     near = errors_mm <= RIGHT_WITHIN_MM
-    count = int(true.states.present.sum())
+    count = int(states.present.sum())
     right, wrong = (sure & near).sum() / count, (sure & ~near).sum() / count
     return count, float(np.nanmedian(errors_mm)), right, wrong
 
