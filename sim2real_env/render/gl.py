@@ -210,7 +210,7 @@ class Pass(Owner):
 
 def constant(kind: str, values: np.ndarray) -> str:
     """GLSL for a vector, or for a matrix from its columns."""
-    return f"{kind}({', '.join(f'{value:.6e}' for value in values.ravel())})"
+    return f"{kind}({', '.join(f'{value:.6e}' for value in values.ravel().tolist())})"
 
 
 def floats(values: Any) -> bytes:

@@ -12,7 +12,7 @@ from sim2real_env.render import context, gl
 from sim2real_env.render.appearance import Appearance
 from sim2real_env.render.composing import MIN_BLUR, Composer, InOpenCV, InShader
 from sim2real_env.render.scenes import Poses
-from sim2real_env.render.shading import Lamp, Shading
+from sim2real_env.render.shading import LARGE_PIXELS, Lamp, Shading
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import Size, pad
 
@@ -30,10 +30,10 @@ class Painter:
                 "translator that was fitted on its photos."
             )
         self.appearance = appearance
-        self._scale = (
-            rig.camera.size_within(size or rig.camera.size)[0] / appearance.backdrop.shape[1]
-        )
-        coarse = self._scale <= 0.5 and rig.camera.mount is None  # a wrist sees shadows close up
+        width, height = rig.camera.size_within(size or rig.camera.size)
+        self._scale = width / appearance.backdrop.shape[1]
+        is_small = self._scale <= 0.5 and 4 * width * height <= LARGE_PIXELS
+        coarse = is_small and rig.camera.mount is None  # a wrist sees shadows close up
         self.shading = Shading(rig, size, appearance.lamp, coarse)
         self.renderer = self.shading.renderer
         self.renderer.inputs["camera_gain"] = gl.floats(appearance.gain)
@@ -128,34 +128,38 @@ class Painter:
         return paint
 
     def _band_limited(self, textures: np.ndarray) -> np.ndarray:
-        """Textures without the detail that a frame smaller than the photos would alias."""
-        if self._scale >= 1:
+        """Textures without the detail that a frame smaller than the photos would alias, or that a
+        larger one would show though the photos could not: that is only the fit's noise."""
+        if self._scale == 1:
             return textures
         camera = self.renderer.camera
         middle = (
             self.appearance.lamp.cell[:3] if camera.mount is None else camera.position * [1, 1, 0.5]
         )
         pixel_m = np.linalg.norm(camera.position - middle) / camera.focal_px
+        sigma_m = 0.25 * pixel_m * np.sqrt(abs(1 - self._scale**2))
         blurred = []
         for texture, part in zip(textures, self.renderer.rig.parts, strict=True):
             texel_m = np.sqrt(2 * part.area_m2) / len(texture)  # charts fill about half an atlas
-            sigma = 0.25 * pixel_m / texel_m * np.sqrt(1 - self._scale**2)
-            blurred.append(cv2.GaussianBlur(texture, (0, 0), sigma))
+            blurred.append(cv2.GaussianBlur(texture, (0, 0), sigma_m / texel_m))
         return np.stack(blurred)
 
 
 def _light_source(layers: list[list[np.ndarray]]) -> str:
-    """The network as GLSL constants, four units to a vector: uniforms are far slower on a CPU."""
+    """The network as GLSL constants, four units to a vector: uniforms are far slower on a CPU.
 
+    Each input goes to all of a layer's sums in turn, so that no addition waits for the one before.
+    """
     lines = ["#define LEARNED", "mat2x4 light(vec4 x0_0, vec4 x0_1, vec4 x0_2, vec4 x0_3) {"]
     for depth, (weight, bias) in enumerate(layers):
-        for out in range(len(bias) // 4):
-            rows = slice(4 * out, 4 * out + 4)
-            blocks = np.split(weight[rows], weight.shape[1] // 4, axis=1)
-            terms = [
-                f"{gl.constant('mat4', block.T)} * x{depth}_{i}" for i, block in enumerate(blocks)
-            ]
-            total = " + ".join([gl.constant("vec4", bias[rows]), *terms])
-            is_last = depth == len(layers) - 1
-            lines.append(f"vec4 x{depth + 1}_{out} = {total if is_last else f'max({total}, 0.0)'};")
+        sums = [f"x{depth + 1}_{k}" for k in range(len(bias) // 4)]
+        for name, values in zip(sums, bias.reshape(-1, 4), strict=True):
+            lines.append(f"vec4 {name} = {gl.constant('vec4', values)};")
+        for i, column in enumerate(weight.T):
+            for name, values in zip(sums, column.reshape(-1, 4), strict=True):
+                lines.append(
+                    f"{name} += {gl.constant('vec4', values)} * x{depth}_{i // 4}[{i % 4}];"
+                )
+        if depth < len(layers) - 1:
+            lines += [f"{name} = max({name}, 0.0);" for name in sums]
     return "\n".join([*lines, f"return mat2x4(x{len(layers)}_0, x{len(layers)}_1);", "}"])

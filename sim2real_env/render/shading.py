@@ -14,7 +14,7 @@ from sim2real_env.render.scenes import Poses, Renderer
 from sim2real_env.render.solids import Solids, Strip
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.arm import cross
-from sim2real_env.rig.camera import Size
+from sim2real_env.rig.camera import Size, resize
 from sim2real_env.rig.light import (
     COLOUR,
     FALLOFF,
@@ -27,9 +27,10 @@ from sim2real_env.rig.light import (
 
 SURFACE_FEATURES = 12
 FLOOR_FEATURES = 4
+LARGE_PIXELS = 640 * 360  # a frame of more may show the texels of a shadow map
 _LOWEST_LAMP_RAD = 0.25
 _SHARP_ROWS, _SOFT_ROWS, _WIDE_ROWS = 160, 40, 20
-_USUAL_PIXELS = 320 * 240  # a larger frame shows a shadow map's texels, and no more detail
+_FLOOR_POINTS = 160 * 120  # the fewest in a large frame
 _FALLOFF_SAMPLES = falloff_basis(32, 32).reshape(-1, 5).T
 
 
@@ -89,27 +90,30 @@ def _light_rows(lamp: Lamp, lights: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _table_points(rig: Rig, camera: Camera) -> np.ndarray:
-    """(H, W, 3): x and y where each pixel's ray meets the table, and whether it does."""
-    rays = camera.pixel_rays
+def _table_points(rig: Rig, camera: Camera, samples: int) -> np.ndarray:
+    """(H, W, 3): x and y where each pixel's ray meets the table, and the share of it that does."""
+    camera = camera.resized((samples * camera.size[0], samples * camera.size[1]))
+    rays, size = camera.pixel_rays, (camera.size[0] // samples, camera.size[1] // samples)
     depth = -camera.position[2] / np.where(rays[..., 2] == 0, 1e-9, rays[..., 2])
     points = camera.position[:2] + rays[..., :2] * depth[..., None]
     on_table = (depth > 0) & ((points > rig.table[0]) & (points < rig.table[1])).all(-1)
-    return np.dstack([points * on_table[..., None], on_table])
+    means = resize(np.dstack([points * on_table[..., None], on_table]), size)
+    means[..., :2] /= np.maximum(means[..., 2:], 1e-9)
+    return means
 
 
-def _floor_size(camera: Camera, lamp: Lamp) -> Size:
-    """Of the grid on which the table's shadows are worked out.
+def _floor_step(camera: Camera, lamp: Lamp) -> int:
+    """The pixels between the points at which the table's shadows are worked out.
 
-    They are soft, so half the frame's size will do. In a large frame, so will any grid that is
-    finer than the shadow map.
+    They are soft, so every other pixel will do. In a large frame, so will any grid that is finer
+    than the shadow map.
     """
-    (width, height), step = camera.size, 2
-    if camera.mount is None:
-        pixel_m = np.linalg.norm(camera.position - lamp.cell[:3]) / camera.focal_px
-        texel_px = 2 * lamp.cell[3] / _SHARP_ROWS / pixel_m
-        step = max(step, int(min(texel_px, 2 * np.sqrt(width * height / _USUAL_PIXELS))))
-    return -(-width // step), -(-height // step)
+    pixels = camera.size[0] * camera.size[1]
+    if camera.mount is not None or pixels <= LARGE_PIXELS:
+        return 2
+    pixel_m = np.linalg.norm(camera.position - lamp.cell[:3]) / camera.focal_px
+    texel_px = 2 * lamp.cell[3] / _SHARP_ROWS / pixel_m
+    return max(2, int(min(texel_px, np.sqrt(pixels / _FLOOR_POINTS))))
 
 
 class Shading:
@@ -118,14 +122,18 @@ class Shading:
     def __init__(self, rig: Rig, size: Size | None, lamp: Lamp, coarse: bool = False) -> None:
         """`coarse` halves the sharpest shadow map, for frames too small to show its detail."""
         self.renderer = Renderer(rig, size)
-        # From the arm, a shadow's texels are seen close up, so they are first drawn twice as fine.
-        self._levels = ({"shadow_fine": 2 * _SHARP_ROWS >> coarse} if rig.camera.mount else {}) | {
+        (width, height), step = self.renderer.camera.size, _floor_step(self.renderer.camera, lamp)
+        # In a large frame or from the arm, a shadow's texels would show as steps, so they are first
+        # drawn twice as fine.
+        self._is_large = step > 2
+        is_close = self._is_large or rig.camera.mount is not None
+        self._levels = ({"shadow_fine": 2 * _SHARP_ROWS >> coarse} if is_close else {}) | {
             "shadow_sharp": _SHARP_ROWS >> coarse,
             "shadow_soft": _SOFT_ROWS,
             "shadow_wide": _WIDE_ROWS,
         }
         self._casters: tuple[Rig, Solids] | None = None
-        self.lamp, self.floor_size = lamp, _floor_size(self.renderer.camera, lamp)
+        self.lamp, self.floor_size = lamp, (-(-width // step), -(-height // step))
         self.headrooms: list[float] = []  # of the tiles last drawn; see `exposure.glsl`
         self._laid_out: tuple[Lamp, bytes, np.ndarray] | None = None
 
@@ -205,11 +213,13 @@ class Shading:
 
     @cached_property
     def _softeners(self) -> list[gl.Pass]:
-        preludes = (
-            f"#define SOURCE_ROWS {rows}.0\n" + "#define HALVED" * (rows == 2 * fewer > _SOFT_ROWS)
-            for rows, fewer in itertools.pairwise(self._levels.values())
-        )
-        return [gl.Pass("fill.vert", "soften.frag", each) for each in preludes]
+        passes = []
+        for rows, fewer in itertools.pairwise(self._levels.values()):
+            halves = rows == 2 * fewer and fewer >= _SOFT_ROWS
+            kind = ("BOX" if self._is_large else "HALVED") if halves else "TENT"
+            prelude = f"#define SOURCE_ROWS {rows}.0\n#define {kind}"
+            passes.append(gl.Pass("fill.vert", "soften.frag", prelude))
+        return passes
 
     @cached_property
     def _features(self) -> list[gl.Pass]:
@@ -243,9 +253,13 @@ class Shading:
         contact = gl.Pass("contact.vert", "contact.frag", prelude, attributes, faces)
 
         grid = camera.resized(self.floor_size)
+        # A coarse grid would show as steps where a shadow meets the table's edge.
+        points = (
+            grid.own_rays if grid.mount else _table_points(rig, grid, 3 if self._is_large else 1)
+        )
         self.renderer.inputs.update(
             self.renderer.ray_inputs(contact),
-            floor_points=contact.texture(grid.own_rays if grid.mount else _table_points(rig, grid)),
+            floor_points=contact.texture(points),
             floor_margin=0.5 / self.floor_size[1],
             lamp_cell=gl.floats(self.lamp.cell),
             shadow_rows=gl.floats(list(self._levels.values())[-3:]),

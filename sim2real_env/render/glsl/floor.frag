@@ -1,7 +1,7 @@
 // On the table: the lamp's shadow, its wide halo and the contact shadow, or the light they leave.
 #include "shadow.glsl"
 #include "eye.glsl"
-// x and y where each ray meets the table, and whether it does. For a camera that moves, the rays.
+// x and y where each ray meets the table, and the share that does. For a camera that moves, the rays.
 uniform sampler2D floor_points, contacts;
 #ifdef PAINTED
 #include "floor_light.glsl"

@@ -1,9 +1,12 @@
-// A tent filter eight texels wide, or four where the source is at half size, from bilinear reads.
+// A filter from bilinear reads: a tent eight texels wide or, to halve the size, four wide or a box.
 #include "strip.glsl"
 uniform sampler2D source;
 out vec4 moments;
 
-#ifdef HALVED
+#if defined(BOX)
+const int reads = 1;
+const vec2 offsets = vec2(0.0), weights = vec2(1.0);
+#elif defined(HALVED)
 const int reads = 2;
 const vec2 offsets = vec2(-5, 5) / 6.0, weights = vec2(0.5);
 #else
