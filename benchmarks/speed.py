@@ -5,7 +5,6 @@ python -m benchmarks.speed [grid] [vector] [memory]
 
 import itertools
 import multiprocessing
-import resource
 import sys
 import tempfile
 import time
@@ -17,11 +16,11 @@ import gymnasium
 import numpy as np
 
 import sim2real_env
-from harness.cells import REACH, painted_at_random, random_states
+from harness.cells import cell_with, painted_at_random, random_states
 from harness.peers import BulletCamera, Pyrender
 
 ENV = "sim2real_env:TritonXArmReach-v0"
-SIZES = [(84, 84), (128, 128), (256, 256), (640, 480)]
+SIZES = [(128, 128), (640, 480)]
 
 
 def timed(
@@ -39,20 +38,6 @@ def timed(
 
 def shown(quartiles: np.ndarray) -> str:
     return f"{quartiles[1]:.2f} ±{(quartiles[2] - quartiles[0]) / 2:.2f}"
-
-
-def cell_with(count: int, folder: Path) -> Path:
-    """The default rig with `count` objects, whose meshes repeat."""
-    names = itertools.cycle(["can", "block", "ball", "bottle", "mug"])
-    scale = 0.5 if count > 5 else 1
-    lines = [
-        f"  o{k}: {{mesh: '{REACH}/meshes/{next(names)}.stl', scale: {scale}}}\n"
-        for k in range(count)
-    ]
-    head, _, tail = (REACH / "rig.yaml").read_text().partition("objects:\n")
-    path = folder / f"{count}.yaml"
-    path.write_text(f"{head}objects:\n{''.join(lines)}{tail[tail.index('object_area') :]}")
-    return path
 
 
 def pyrender_times(path: Path, size: tuple[int, int]) -> np.ndarray:
@@ -88,9 +73,7 @@ def step_times(env: gymnasium.Env) -> np.ndarray:
     return timed(step, prepare)
 
 
-def row(
-    path: Path, size: tuple[int, int], others: ProcessPoolExecutor, generator: np.ndarray
-) -> list[str]:
+def row(path: Path, size: tuple[int, int], others: ProcessPoolExecutor) -> list[np.ndarray]:
     rig = sim2real_env.load_rig(path)
     poses = itertools.cycle(rig.poses(random_states(rig, 20)))
     peer, renderer = BulletCamera(rig, size, path.parent), sim2real_env.Renderer(rig, size)
@@ -99,33 +82,20 @@ def row(
     uvl = timed(lambda: renderer.scenes(next(poses)[None]))
     with gymnasium.make(ENV, translator=painted_at_random(rig), image_size=size) as env:
         env.reset(seed=0)
-        reset, step = timed(env.reset), step_times(env)
-    ratios = [
-        bullet[1] / uvl[1],
-        pyrender[1] / uvl[1],
-        bullet[1] / step[1],
-        (bullet[1] + generator[1]) / step[1],
-    ]
-    return [
-        *map(shown, (bullet, pyrender, generator, uvl, reset, step)),
-        *(f"{ratio:.1f}" for ratio in ratios),
-    ]
+        return [bullet, pyrender, uvl, step_times(env)]
 
 
 def grid() -> None:
-    print(
-        "| Size | Objects | getCameraImage | pyrender | Generator | UVL | reset | step "
-        "| getCameraImage / UVL | pyrender / UVL | getCameraImage / step | With generator / step |"
-    )
-    print("|---" * 12 + "|")
+    print("| Size | Objects | getCameraImage | pyrender | Our scene | Our whole step |")
+    print("|---" * 6 + "|")
     # The peers keep Mesa's and torch's default threads, in a process that ours has not touched.
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, spawn) as others:
-        for size in SIZES:
-            generator = others.submit(generator_times, size).result()
-            for count in (1, 5, 20):
-                cells = row(cell_with(count, Path(folder)), size, others, generator)
-                print(f"| {size[0]}×{size[1]} | {count} | {' | '.join(cells)} |", flush=True)
+        for size, count in itertools.product(SIZES, (5, 20)):
+            cells = map(shown, row(cell_with(count, Path(folder)), size, others))
+            print(f"| {size[0]}×{size[1]} | {count} | {' | '.join(cells)} |", flush=True)
+        generator = others.submit(generator_times, SIZES[0]).result()
+    print(f"TRITON's generator alone, at its published width and 128×128: {shown(generator)}")
 
 
 def vector() -> None:
@@ -153,24 +123,40 @@ def vector() -> None:
         )
 
 
-def resident_megabytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20
+def megabytes(process: int | str = "self") -> int:
+    """The proportional set size, which counts a shared page once, with the process's children."""
+    folder = Path("/proc", str(process))
+    own = int((folder / "smaps_rollup").read_text().partition("Pss:")[2].split()[0]) >> 10
+    children = " ".join(each.read_text() for each in folder.glob("task/*/children"))
+    return own + sum(map(megabytes, children.split()))
+
+
+def vector_megabytes(name: str) -> int:
+    """Of 64 environments and one helper, as on two cores, after 40 of the expert's steps."""
+    envs = gymnasium.make_vec(name, 64, helpers=1)
+    envs.reset(seed=0)
+    for _ in range(40):
+        envs.step(envs.expert_action())
+    return megabytes()
 
 
 def memory() -> None:
+    for name in (ENV, "sim2real_env:TritonXArmPickPlace-v0"):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            print(f"MB for 64 of {name}: {fresh.submit(vector_megabytes, name).result()}")
     sizes = []
     with gymnasium.make(ENV) as env:
         env.reset(seed=0)
-        for step in range(100_001):
+        for step in range(21_001):
             if any(env.step(env.action_space.sample())[2:4]):
                 env.reset()
-            sizes += [resident_megabytes()] if step % 25_000 == 1000 or step == 100_000 else []
-    print("MB over 100k steps:", sizes)
+            sizes += [megabytes()] if step % 10_000 == 1000 else []
+    print("MB after 1,000, 11,000 and 21,000 steps:", sizes)
     sizes = []
     for cycle in range(50):
         with gymnasium.make(ENV) as env:
             env.reset()
-        sizes += [resident_megabytes()] if cycle % 10 == 9 else []
+        sizes += [megabytes()] if cycle % 10 == 9 else []
     print("MB over 50 make/close cycles:", sizes)
 
 
@@ -178,4 +164,3 @@ if __name__ == "__main__":
     print("Milliseconds: the median, and half the distance between the quartiles.")
     for name in sys.argv[1:] or ("grid", "vector", "memory"):
         {"grid": grid, "vector": vector, "memory": memory}[name]()
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB")

@@ -2,7 +2,7 @@
 
     python -m benchmarks.standin [PART ...]
 
-The parts are episodes, reach-loop, pose-loop, latency, robustness and tracking.
+The parts are episodes, reach-loop, pose-loop, robustness and tracking.
 """
 
 import sys
@@ -10,7 +10,6 @@ import tempfile
 import time
 from pathlib import Path
 
-import cv2
 import gymnasium
 import numpy as np
 
@@ -20,7 +19,6 @@ from harness.fake_controller import FakeController
 from sim2real_env.drawing import VideoFile
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.photos import Photos
-from sim2real_env.rig.camera import resize
 from sim2real_env.rig.sampling import sample_objects
 
 
@@ -130,37 +128,6 @@ def pose_loop() -> None:
     print(f"moved {degrees(late - early):.2f}° in the last 1.8 s; holds {dict(run.holds)}")
 
 
-def latency() -> None:
-    """From a 640×480 frame's arrival to the controller's reply, over 12 moves.
-
-    The reacher's frames must show the moving arm in time, so they are painted, not path-traced.
-    """
-    for task in ("reach", "pose"):
-        policy, rng, latencies_s = policy_for(task), np.random.default_rng(0), []
-        rig = policy.rig.with_camera(policy.rig.camera.resized((640, 480)))
-        paint = sim2real_env.load_translator(REACH / "translator.safetensors").camera()
-        photos = [photo for _, photo in Photos.open(POSE / "val").raw()]
-        with FakeController(rig) as controller:
-            for move, objects in enumerate(sample_objects(rig, 12, rng)):
-                controller.place(rig.home)
-
-                def frame() -> np.ndarray:
-                    time.sleep(1 / 30)
-                    state = rig.states(controller.joints[None], objects[None])  # noqa: B023
-                    image = paint(state)[0] if task == "reach" else photos[move]  # noqa: B023
-                    return cv2.add(resize(image, (640, 480)), (int(rng.integers(4)),) * 4)  # noqa: B023
-
-                target = rig.objects[move % 5].name if task == "reach" else None
-                latencies_s += sim2real_env.deploy(
-                    policy, frame, arm=controller.address, target=target, rig=rig, seconds=2
-                ).latencies_s
-        median, worst = 1000 * np.percentile(latencies_s, [50, 95])
-        print(
-            f"{task} latency: median {median:.1f} ms, "
-            f"95th percentile {worst:.1f} ms, of {len(latencies_s)}"
-        )
-
-
 def robustness() -> None:
     """The stray object has the shape of one of the five, and other paint."""
     policy = policy_for("reach")
@@ -237,7 +204,7 @@ def tracking() -> None:
 
 
 if __name__ == "__main__":
-    parts = [episodes, reach_loop, pose_loop, latency, robustness, tracking]
+    parts = [episodes, reach_loop, pose_loop, robustness, tracking]
     for part in parts:
         if part.__name__.replace("_", "-") in sys.argv[1:] or len(sys.argv) == 1:
             part()

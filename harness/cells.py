@@ -1,5 +1,6 @@
 """The shipped cells, and random states of any."""
 
+import itertools
 from dataclasses import replace
 
 import cv2
@@ -7,6 +8,7 @@ import numpy as np
 
 import sim2real_env
 from sim2real_env.render import Lamp
+from sim2real_env.render.room import Room
 from sim2real_env.rig.camera import Mount
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.sampling import sample_hovering, sample_objects
@@ -22,6 +24,20 @@ def panda_cell(folder):
     robot = "robot: {model: panda, gripper: own, home_deg: [0, -12, 0, -161, 0, 150, 45]}\ncamera:"
     path = folder / "panda.yaml"
     path.write_text(robot + (GRASP / "rig.yaml").read_text().partition("\ncamera:")[2])
+    return path
+
+
+def cell_with(count, folder, cell=REACH):
+    """Writes a shipped rig with `count` objects, whose meshes repeat, and returns its path."""
+    names = itertools.cycle(["can", "block", "ball", "bottle", "mug"])
+    scale = 0.5 if count > 5 else 1
+    lines = [
+        f"  o{k}: {{mesh: '{REACH}/meshes/{next(names)}.stl', scale: {scale}}}\n"
+        for k in range(count)
+    ]
+    head, _, tail = (cell / "rig.yaml").read_text().partition("objects:\n")
+    path = folder / f"{cell.name}{count}.yaml"
+    path.write_text(f"{head}objects:\n{''.join(lines)}{tail[tail.index('object_area') :]}")
     return path
 
 
@@ -43,6 +59,15 @@ def with_wrist(rig, lens=(-0.25, 0.08, 0.002, -0.001, 0, 0, 0, 0)):
         mount=Mount(part, to_part),
     )
     return replace(rig, cameras=rig.cameras | {"wrist": wrist})
+
+
+def with_wrist_view(translator, table=(200, 40, 40), rest=(40, 40, 200)):
+    """The translator, and a wrist camera that sees the table in one colour and the room in one."""
+    textures = np.broadcast_to(np.uint8([table, rest])[:, None, None], (2, 8, 8, 3))
+    room = Room(textures, np.array([0.4, 0, 0.4]), np.array([0.4, 0, 0.3]), -0.7, 2, np.zeros(2))
+    others = {"wrist": replace(translator.appearance.look, room=room)}
+    appearance = replace(translator.appearance, others=others)
+    return TextureTranslator(with_wrist(translator.rig), appearance, {})
 
 
 def painted_at_random(rig):

@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from harness.cells import with_wrist
+from harness.cells import with_wrist_view
 from sim2real_env import Renderer, Sim2RealError
-from sim2real_env.render.room import Room
-from sim2real_env.translate import TextureTranslator
 
 RED, BLUE = [200, 40, 40], [40, 40, 200]
 
@@ -19,11 +17,7 @@ RED, BLUE = [200, 40, 40], [40, 40, 200]
 @pytest.fixture(scope="module")
 def both(translator):
     """The shipped translator, and a wrist camera to which the table is red and all else blue."""
-    textures = np.broadcast_to(np.uint8([RED, BLUE])[:, None, None], (2, 8, 8, 3))
-    room = Room(textures, np.array([0.4, 0, 0.4]), np.array([0.4, 0, 0.3]), -0.7, 2, np.zeros(2))
-    others = {"wrist": replace(translator.appearance.look, room=room)}
-    appearance = replace(translator.appearance, others=others)
-    return TextureTranslator(with_wrist(translator.rig), appearance, {})
+    return with_wrist_view(translator, RED, BLUE)
 
 
 def make(both, name="TritonXArmReach-v0", **options):
