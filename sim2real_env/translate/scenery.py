@@ -25,15 +25,17 @@ def _rectangles(rig: Rig) -> np.ndarray:
 
 def _first_hits(rig: Rig, origin: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many lengths of each (..., 3) ray lead to the first surface, and its number or -1."""
-    reach, surfaces = _FAR_M / np.linalg.norm(rays, axis=-1), np.full(rays.shape[:-1], -1)
+    rays = np.array(np.moveaxis(rays, -1, 0), float, order="C")  # NumPy is slow along a short axis
+    reach, surfaces = _FAR_M / np.sqrt((rays * rays).sum(0)), np.full(rays.shape[1:], -1)
     for number, (first, corner, last) in enumerate(_rectangles(rig)):
         normal = np.cross(first - corner, last - corner)
         to_own = np.linalg.inv(np.stack([first - corner, last - corner, normal]))
-        start, heading = (origin - corner) @ to_own, rays @ to_own
-        length = -start[2] / np.where(heading[..., 2] == 0, 1e-12, heading[..., 2])
-        inside = (np.abs(start[:2] + length[..., None] * heading[..., :2] - 0.5) <= 0.5).all(-1)
-        hit = inside & (length > 0) & (length < reach)
-        reach[hit], surfaces[hit] = length[hit], number
+        start, heading = (origin - corner) @ to_own, np.tensordot(to_own.T, rays, 1)
+        length = -start[2] / np.where(heading[2] == 0, 1e-12, heading[2])
+        hit = (length > 0) & (length < reach)
+        for axis in (0, 1):
+            hit &= np.abs(length * heading[axis] + (start[axis] - 0.5)) <= 0.5
+        reach, surfaces = np.where(hit, length, reach), np.where(hit, number, surfaces)
     return reach, surfaces
 
 
