@@ -57,11 +57,8 @@ class Clearance:
         # every pose, so they say nothing.
         joints = sample_within(rig.arm.limits.T, (30,), np.random.default_rng(0))
         poses = rig.poses(rig.states(joints))
-        self._pairs = [
-            pair
-            for pair in self._pairs
-            if (self.between(poses, *pair) < _NEIGHBOURS_M).mean() < 0.9
-        ]
+        touching = (self.between(poses, self._pairs) < _NEIGHBOURS_M).mean(1)
+        self._pairs = list(itertools.compress(self._pairs, touching < 0.9))
         # An object that was never located may stand anywhere in the object area.
         objects = self._hulls[len(rig.links) :]
         corners = np.hstack([np.zeros((4, 1)), *(hull.corners for hull in objects)])
@@ -94,25 +91,30 @@ class Clearance:
             if self._rig.objects and not hand.any():
                 gaps[rules.OBJECT_AREA].append(self._area_gaps(corners))
         gaps[rules.LOAD_TABLE] = [self.corners(poses, k)[:, 2].min(1) for k in carried]
-        gaps[rules.ITSELF] = [self.between(poses, i, j) for i, j in self._pairs]
+        pairs = defaultdict[Rule, list[tuple[int, int]]](list, {rules.ITSELF: self._pairs})
         for k, i in itertools.product(located, links):
             if k not in carried or self._bodies[i] < len(self._rig.arm):
                 untouched = rules.HAND_OBJECT if hand[i] else rules.OBJECT
                 rule = rules.HAND_PRESS if contacts.allowed[i, k] else untouched
-                gaps[rule].append(self.between(poses, k, i))
+                pairs[rule].append((k, i))
         for k, other in itertools.combinations(located, 2):
             if k in loads or other in loads:
                 rule = rules.LOAD_PRESS if contacts.allowed[k, other] else rules.LOAD_OBJECT
-                gaps[rule].append(self.between(poses, k, other))
+                pairs[rule].append((k, other))
+        for rule, own in pairs.items():
+            gaps[rule].extend(self.between(poses, own))
         for given in obstacles:
             hull = _Hull.of(hull_around(given, 0, _OBSTACLE_SLACK_M))
             for rule, parts in ((rules.OBSTACLE, links), (rules.LOAD_OBSTACLE, loads)):
-                gaps[rule] += [self._gaps(hull, self._hulls[i], poses[:, i]) for i in parts]
+                hulls = [(hull, self._hulls[i]) for i in parts]
+                gaps[rule].extend(self._gaps(hulls, poses.swapaxes(0, 1)[parts]))
         return {rule: np.transpose(columns) for rule, columns in gaps.items() if columns}
 
-    def between(self, poses: np.ndarray, i: int, j: int) -> np.ndarray:
-        """(N,) metres between two of the parts at (N, parts, 4, 4) poses."""
-        return self._gaps(self._hulls[i], self._hulls[j], np.linalg.inv(poses[:, i]) @ poses[:, j])
+    def between(self, poses: np.ndarray, pairs: Sequence[tuple[int, int]]) -> np.ndarray:
+        """(M, N) metres between M pairs of the parts, at (N, parts, 4, 4) poses."""
+        firsts, seconds = poses.swapaxes(0, 1)[np.array(pairs, int).reshape(-1, 2).T]
+        hulls = [(self._hulls[i], self._hulls[j]) for i, j in pairs]
+        return self._gaps(hulls, np.linalg.inv(firsts) @ seconds)
 
     def corners(self, poses: np.ndarray, i: int) -> np.ndarray:
         """(N, 3, C) of one part's hull, in the base frame."""
@@ -128,24 +130,29 @@ class Clearance:
         beside = np.maximum(low - across, across - high).max(1)
         return np.maximum(beside, points[:, 2] - self._tallest_m).min(1)
 
-    def _gaps(self, a: _Hull, b: _Hull, b_to_a: np.ndarray) -> np.ndarray:
-        """(N,) distances between two hulls, by Bullet's GJK, at (N, 4, 4) relative poses."""
-        gaps = np.full(len(b_to_a), _FAR_M)
-        spheres = np.linalg.norm(b_to_a @ b.centre - a.centre, axis=1) - a.radius_m - b.radius_m
-        if not len(near := np.flatnonzero(spheres < _FAR_M)):
+    def _gaps(self, pairs: list[tuple[_Hull, _Hull]], b_to_a: np.ndarray) -> np.ndarray:
+        """(M, N) distances in M pairs of hulls, by Bullet's GJK, at (M, N, 4, 4) relative poses."""
+        gaps = np.full(b_to_a.shape[:2], _FAR_M)
+        centres = np.reshape([(a.centre, b.centre) for a, b in pairs], (-1, 2, 1, 4, 1))
+        radii_m = np.reshape([a.radius_m + b.radius_m for a, b in pairs], (-1, 1))
+        spheres = np.linalg.norm(b_to_a @ centres[:, 1] - centres[:, 0], axis=(2, 3)) - radii_m
+        if not (near := spheres < _FAR_M).any():
             return gaps
-        quaternions = Rotation.from_matrix(b_to_a[near, :3, :3]).as_quat()
-        for n, quaternion in zip(near, quaternions, strict=True):
+        positions = b_to_a[near][:, :3, 3].tolist()
+        quaternions = Rotation.from_matrix(b_to_a[near][:, :3, :3]).as_quat().tolist()
+        for (m, n), position, quaternion in zip(
+            np.argwhere(near).tolist(), positions, quaternions, strict=True
+        ):
             for point in self._client.getClosestPoints(
                 -1,
                 -1,
                 _FAR_M,
-                collisionShapeA=self._shape(a),
-                collisionShapeB=self._shape(b),
-                collisionShapePositionB=b_to_a[n, :3, 3].tolist(),
-                collisionShapeOrientationB=quaternion.tolist(),
+                collisionShapeA=self._shape(pairs[m][0]),
+                collisionShapeB=self._shape(pairs[m][1]),
+                collisionShapePositionB=position,
+                collisionShapeOrientationB=quaternion,
             ):
-                gaps[n] = min(gaps[n], point[8] + _BULLET_MARGINS_M)
+                gaps[m, n] = min(gaps[m, n], point[8] + _BULLET_MARGINS_M)
         return gaps
 
     def _shape(self, hull: _Hull) -> int:

@@ -75,6 +75,6 @@ class Motion:
     def _first_contact(self, poses: np.ndarray, part: int) -> int | None:
         """The first row in which a link that may touch that part has run into it."""
         links = np.flatnonzero(self.contacts.allowed[part] & self.contacts.hand).tolist()
-        gaps = np.array([self.clearance.between(poses, part, i) for i in links], ndmin=2)
+        gaps = self.clearance.between(poses, [(part, i) for i in links])
         inside = (gaps < np.minimum(gaps[:, :1], 0) - _DEEPER_M).any(0)
         return int(inside.argmax()) if inside.any() else None

@@ -18,6 +18,7 @@ _MAX_PLANES = _MAX_CORNERS // 2  # a polytope has under twice as many corners as
 _THICKNESS_M = 1e-5  # given to a flat part, which has no hull otherwise
 _BOX_NORMALS = np.vstack([np.eye(3), -np.eye(3)])
 _SURFACE_HULLS: WeakKeyDictionary[Surface, np.ndarray] = WeakKeyDictionary()
+_ENCLOSING_HULLS: WeakKeyDictionary[Part, np.ndarray] = WeakKeyDictionary()
 
 
 def hull_of(part: Part) -> np.ndarray:
@@ -32,8 +33,10 @@ def hull_of(part: Part) -> np.ndarray:
 
 def enclosing_hull(part: Part) -> np.ndarray:
     """(C, 3) corners of a hull around the real part: its full mesh, or what that may have been."""
-    margin_m = OVERHANG * part.tolerance_m if isinstance(part.source, Surface) else 0
-    return hull_around(part.mesh.vertices, margin_m, part.tolerance_m)
+    if part not in _ENCLOSING_HULLS:
+        margin_m = OVERHANG * part.tolerance_m if isinstance(part.source, Surface) else 0
+        _ENCLOSING_HULLS[part] = hull_around(part.mesh.vertices, margin_m, part.tolerance_m)
+    return _ENCLOSING_HULLS[part]
 
 
 def hull_around(points: np.ndarray, margin_m: float, slack_m: float) -> np.ndarray:
