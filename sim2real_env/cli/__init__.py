@@ -1,5 +1,7 @@
 """The `sim2real` command. Each subcommand parses, calls one public function and prints."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -63,6 +65,7 @@ app.add_typer(calibrate.app, name="calibrate")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that files close
+    atexit.register(gc.freeze)  # or Python spends over half a second freeing torch as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be valid text
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
