@@ -117,13 +117,15 @@ def videos(work: Path) -> Iterator[Row]:
 
 
 def record(work: Path) -> Iterator[Row]:
+    def cell(kind: str, task: str, episodes: int, size: str) -> str:
+        options = ["--episodes", episodes, "--image-size", size, "--format", kind]
+        took = cli("record", task, *options, "--out", work / f"{kind}{task}{size}")
+        return f"{episodes} of {size.replace('x', '×')}: {took}"
+
     for kind in ("lerobot", "minari"):
-        cells = []
-        for episodes, size in ((1, "128x128"), (8, "640x480")):
-            options = ["--episodes", episodes, "--image-size", size, "--format", kind]
-            took = cli("record", "pick-place", *options, "--out", work / f"{kind}{size}")
-            cells.append(f"{episodes} of {size.replace('x', '×')}: {took}")
-        yield f"`record --format {kind}`, pick-and-place episodes", *cells
+        for task, episodes, size in (("pick-place", 8, "640x480"), ("reach", 200, "64x64")):
+            small, large = cell(kind, task, 1, "128x128"), cell(kind, task, episodes, size)
+            yield f"`record {task} --format {kind}`, episodes", small, large
 
 
 def clone(work: Path) -> Iterator[Row]:

@@ -100,6 +100,14 @@ def test_minari_loads_a_set_and_makes_its_environment_again(tmp_path, monkeypatc
     assert facts["task"].startswith("Reach the ")
 
 
+def test_a_minari_set_is_sized_once_however_many_episodes_it_has(env, tmp_path, monkeypatch):
+    storage = pytest.importorskip("minari.dataset.minari_storage").MinariStorage
+    sizes = iter([7.5])
+    monkeypatch.setattr(storage, "get_size", lambda _: next(sizes, None))
+    record(env, tmp_path / "set", 3, format="minari")
+    assert storage.read(tmp_path / "set/data").metadata["dataset_size"] == 7.5
+
+
 def test_without_minari_the_message_says_what_to_install(env, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "minari", None)
     with pytest.raises(Sim2RealError, match="pip install"):

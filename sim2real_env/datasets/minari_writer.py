@@ -20,7 +20,7 @@ class MinariWriter:
             from minari.dataset.minari_storage import MinariStorage
         except ImportError:
             raise Sim2RealError("The format minari needs `pip install 'minari>=0.6'`.") from None
-        self._storage = MinariStorage.new(
+        self._storage: Any = MinariStorage.new(
             folder / "data",
             env.observation_space,
             env.action_space,
@@ -28,6 +28,8 @@ class MinariWriter:
             data_format="arrow",
             jpeg_encoding=False,
         )
+        # Minari lists every file three times an episode to add up their sizes. Once is enough.
+        self._size_mb, self._storage.get_size = self._storage.get_size, lambda: 0.0
         name = re.sub(r"[^-\w]", "_", name)
         self._storage.update_metadata(
             {
@@ -58,10 +60,10 @@ class MinariWriter:
         self._storage.update_episode_metadata([{"task": episode.instruction}], [last])
 
     def finish(self) -> None:
-        """Minari's files are whole after each episode."""
+        self._storage.update_metadata({"dataset_size": self._size_mb()})
 
     def close(self) -> None:
-        """None of them stays open."""
+        """Minari keeps no file open."""
 
 
 def _stacked(observations: list[Any]) -> Any:
