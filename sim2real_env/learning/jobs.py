@@ -76,7 +76,7 @@ class EncoderTraining(Job):
             if done >= _FIRST_FRAMES and self._rollouts.have_ended.all():
                 break
             self._collect()
-        seen = self._frames[np.arange(len(self._frames))]
+        seen = self._frames[: len(self._frames)]
         self.first_frames = fingerprint(list(seen.values()))  # tells one job from another
         layout = self._rollouts.layout(seen)
         self.model, self.encoder = seeded(seed, lambda: self._build(layout))
@@ -135,7 +135,7 @@ class AgentTraining(EncoderTraining):
 
     def _start(self, frames: int, seed: int) -> None:
         super()._start(frames, seed)
-        seen = self._tensors(self._frames[np.arange(len(self._frames))])
+        seen = self._tensors(self._frames[: len(self._frames)])
         self.model.actor.calibrate(
             self.encoder.normalised(seen), seen[_ACTION], self._rollouts.bounds
         )

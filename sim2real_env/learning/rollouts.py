@@ -126,7 +126,7 @@ class Ring:
         self._added += count
         return rows
 
-    def __getitem__(self, rows: np.ndarray) -> dict[Any, np.ndarray]:
+    def __getitem__(self, rows: np.ndarray | slice) -> dict[Any, np.ndarray]:
         return {key: values[rows] for key, values in self.arrays.items()}
 
 
