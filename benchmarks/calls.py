@@ -185,7 +185,7 @@ def latencies_ms(task: str, size: tuple[int, int], runs: int) -> np.ndarray:
 
 
 def latency(work: Path) -> Iterator[Row]:
-    for task, runs in (("reach", 5), ("pose", 5), ("pick-place", 1)):
+    for task, runs in (("reach", 4), ("pose", 4), ("pick-place", 1)):
         cells = []
         for size in (VGA, (1920, 1440)):
             median, high = np.percentile(latencies_ms(task, size, runs), [50, 95])
