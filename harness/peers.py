@@ -191,7 +191,7 @@ class MujocoCell:
         spec.visual.quality.numquads, spec.visual.map.shadowscale = 1, 1
         headlight = spec.visual.headlight
         headlight.ambient, headlight.diffuse, headlight.specular = [0.4] * 3, [0] * 3, [0] * 3
-        spec.stat.extent, spec.visual.map.znear, spec.visual.map.zfar = 1, 0.1, 10
+        spec.stat.extent, spec.visual.map.znear, spec.visual.map.zfar = 1, 0.4, 4
         towards = lamp.cell[:3] - lamp.position
         spec.worldbody.add_light(
             pos=lamp.position,
