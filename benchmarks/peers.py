@@ -24,12 +24,13 @@ import sim2real_env
 from harness.cells import REACH, painted_at_random
 from harness.peers import PUBLIC_ENVS, MujocoCell, own_view
 from sim2real_env.photos import write_picture
+from sim2real_env.sim.bullet import silenced
 
 Size = tuple[int, int]
 Quality = tuple[int, int]  # a shadow map's side, and samples a pixel
 Steps = Iterator[np.ndarray]  # the wall and CPU milliseconds of each
 
-LEAN_SHADOW_PX = {(128, 128): 128, (640, 480): 256}  # a texel covers about four pixels at most
+LEAN_SHADOW_PX = {(128, 128): 128, (640, 480): 256}  # the least whose shadows keep their shape
 TURNS = 12
 
 
@@ -129,17 +130,20 @@ def compare(name: str, ours: Steps, theirs: Steps) -> None:
     print_row(name, *(np.mean(each, (0, 1)) for each in zip(*turns, strict=True)))
 
 
+def made(env_id: str, **options: int) -> gymnasium.Env:
+    with silenced():  # or panda-gym prints its arguments into the table
+        return gymnasium.make(env_id, **options)
+
+
 def others(_: Path | None) -> None:
     """Whole steps, physics included, against other environments' own step and picture."""
 
     def panda_gym(env_id: str, size: Size = (128, 128)) -> Steps:
-        env = gymnasium.make(env_id, render_width=size[0], render_height=size[1])
+        env = made(env_id, render_width=size[0], render_height=size[1])
         return episodes(env, env.render)
 
     def wrapped(env_id: str, rig: sim2real_env.Rig) -> Steps:
-        return episodes(
-            sim2real_env.TranslateObservation(gymnasium.make(env_id), painted_at_random(rig))
-        )
+        return episodes(sim2real_env.TranslateObservation(made(env_id), painted_at_random(rig)))
 
     print_head("Environment, at 128×128 unless it says")
     for ours, theirs, size in (
@@ -154,10 +158,9 @@ def others(_: Path | None) -> None:
             panda_gym(f"panda_gym:{theirs}", size),
         )
     for name, env_id in PUBLIC_ENVS.items():
+        env = made(env_id)
         with tempfile.TemporaryDirectory() as folder:
-            rig = sim2real_env.load_rig(
-                sim2real_env.init_rig_from_env(f"{folder}/rig.yaml", env_id)
-            )
+            rig = sim2real_env.load_rig(sim2real_env.init_rig_from_env(f"{folder}/rig.yaml", env))
         lens = np.array([[120, 0, 63.5], [0, 120, 63.5], [0, 0, 1]])
         square = rig.with_camera(replace(rig.camera, size=(128, 128), matrix=lens))
         steps = wrapped(env_id, square)  # none of its picture is padding

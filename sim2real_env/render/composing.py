@@ -25,7 +25,8 @@ class Composer(ABC):
 
     @abstractmethod
     def __call__(self, painted: gl.Target, blur: float, tint: np.ndarray, out: np.ndarray) -> None:
-        """Fill the (tiles, H, W, 3) `out`. `blur` is a variance in pixels squared, under 2/3."""
+        """Fill the (tiles, H, W, 3) `out`. `blur` is a variance in pixels squared, under 2/3, and
+        `tint` is the floor's."""
 
 
 class InShader(Composer):
@@ -34,9 +35,7 @@ class InShader(Composer):
     def __init__(self, shading: Shading, appearance: Appearance, scale: float) -> None:
         super().__init__(shading, appearance)
         renderer, room = self._renderer, appearance.room if shading.renderer.camera.mount else None
-        prelude = (
-            "#define PAINTED\n" + renderer.prelude + (room_source(renderer.rig) if room else "")
-        )
+        prelude = f"#define PAINTED\n{renderer.prelude}{room_source(renderer.rig) if room else ''}"
         corners = "#define CORNERS" * int(appearance.blur * scale**2 > MIN_BLUR)
         self._pass = gl.Pass("fill.vert", "compose.frag", prelude + corners)
         renderer.inputs.update(

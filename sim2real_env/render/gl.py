@@ -64,7 +64,7 @@ class Program(Owner):
             self.handle = self.own(
                 context.program(head + _source(vertex), head + _source(fragment))
             )
-        uniforms = {
+        uniforms: dict[str, Any] = {
             name: member
             for name in self.handle
             if isinstance(member := self.handle[name], moderngl.Uniform)

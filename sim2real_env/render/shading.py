@@ -163,11 +163,10 @@ class Shading:
             floor = renderer.target("floor features", tiles, scene.size, [(4, "f4")])
             on_floor.draw(floor, renderer.inputs)
             sources = (scene, 0), (surface, 0), (surface, 1), (surface, 2), (floor, 0)
+            # NumPy copies four floats several times as fast when it takes them for one number.
+            fours = out.view(np.complex128)
             for k, (target, attachment) in enumerate(sources):
-                # NumPy copies four floats several times as fast when it takes them for one number.
-                out.view(np.complex128)[..., k, None] = target.staged(attachment).view(
-                    np.complex128
-                )
+                fours[..., k, None] = target.staged(attachment).view(np.complex128)
 
         drawn = self.renderer.collect(poses, 20, np.float32, fill)
         return drawn[..., :4], drawn[..., 4:16], drawn[..., 16:]
@@ -186,7 +185,7 @@ class Shading:
         inputs["lights"] = renderer.target("lights", tiles, (9, 1), [(4, "f4")]).textures[0]
         inputs["lights"].write(lights)
         self.headrooms = lights[:, 8, 2].tolist()
-        contact = self._contact
+        contact = self._contact  # first, because every pass reads inputs that come with it
         if self._casters is None or self._casters[0] is not renderer.rig:
             self._casters = renderer.rig, self._shadow_casters()
         for level, (name, rows) in enumerate(self._levels.items()):
