@@ -38,20 +38,19 @@ sys.exit(status)
 """
 
 
-def python(*arguments: object, statuses: tuple[int, ...] = (0,)) -> str:
+def python(*arguments: object) -> str:
+    """`report` exits with 1 on too few photos for a verdict, but still writes its page."""
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(
         [sys.executable, "-c", LAUNCHER, *command], capture_output=True, text=True
     )
-    if done.returncode not in statuses:
+    if done.returncode and not (command[-1].endswith(".html") and Path(command[-1]).exists()):
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout.strip()
 
 
 def cli(*arguments: object) -> str:
-    """`report` exits with 1 when it has too few photos for a verdict."""
-    statuses = (0, 1) if arguments[0] == "report" else (0,)
-    return python("-m", "sim2real_env.cli", *arguments, statuses=statuses)
+    return python("-m", "sim2real_env.cli", *arguments)
 
 
 def copies(source: Path, names: list[str], folder: Path, size: Size) -> Path:

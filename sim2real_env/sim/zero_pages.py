@@ -32,7 +32,7 @@ def zero_pages_returned() -> Iterator[None]:
         return
     for first, end in _long(_without(after, before)):
         words = (ctypes.c_uint64 * ((end - first) * _PAGE // 8)).from_address(first * _PAGE)
-        zero = np.frombuffer(words, np.uint64).reshape(end - first, -1).max(1) == 0
+        zero = np.ctypeslib.as_array(words).reshape(end - first, -1).max(1) == 0
         for low, high in _long(first + _runs(zero)):
             ctypes.CDLL(None).madvise(*_span(low, high), mmap.MADV_DONTNEED)
 
