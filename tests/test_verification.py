@@ -11,7 +11,7 @@ from harness import edits
 from harness.cells import POSE, REACH, random_states
 from sim2real_env.perception.landmarks import Landmarks
 from sim2real_env.perception.verification import CONFIDENT, Verifier
-from sim2real_env.photos import Photos
+from sim2real_env.photos import Photos, read_photo
 from sim2real_env.rig.light import sample_lights
 from sim2real_env.rig.resting import resting_poses
 from sim2real_env.rig.states import upright_poses
@@ -140,3 +140,15 @@ def test_a_stream_searches_once_and_still_notices_a_change(reacher, translator, 
     third = estimator.estimate(camera(standing)[0], rig.home, second)
     assert third.confidence[0] >= CONFIDENT
     assert np.abs(third.state.positions - standing.positions)[0, 0].max() < 0.003
+
+
+def test_a_corner_of_a_block_that_peeps_from_behind_the_arm_is_declined():
+    """It fits as well 13 mm away, and a quarter turn round."""
+    policy = sim2real_env.load_policy(sim2real_env.shipped("policies/reach.safetensors"))
+    table = sim2real_env.read_table(REACH / "val.csv", policy.rig)
+    true = table.states[table.rows_for(["016.jpg"])]
+    estimate = policy.estimate(read_photo(REACH / "val/016.jpg"), true.joints[0])
+    errors_m = np.linalg.norm(estimate.state.positions - true.positions, axis=-1)[0]
+    sure = estimate.confidence >= CONFIDENT
+    assert sure.sum() >= 3
+    assert errors_m[sure].max() < 0.01

@@ -50,7 +50,7 @@ class Limits:
     step_px: float = 0.7  # how far Gauss-Newton may still want to move a part
     growth_px: float = 0.3  # a thing that looks larger or smaller than drawn is at another height
     nearer_m: float = 0.016  # but only if that puts it this much nearer or farther
-    place_m: float = 0.004  # the standard deviation of an object's place
+    place_m: float = 0.0025  # the standard deviation from noise alone; errors run to four times it
     joints_rad: float = 0.1  # that of all joints but the last, as a norm
     tint: float = 0.65  # the log ratio of two channels' gains; tungsten against daylight is 0.5
     rival_cost: float = 1.07  # a pose elsewhere must fit worse by at least this factor
@@ -290,9 +290,7 @@ class Verifier:
             if costs.argmin():
                 best.object_poses[0, k] = poses[costs.argmin()]
             apart_m = np.linalg.norm((poses - poses[costs.argmin()])[:, :3, 3], axis=1)
-            leads[k] = np.log(
-                costs[apart_m > 2.5 * LIMITS.place_m].min(initial=np.inf) / costs.min()
-            )
+            leads[k] = np.log(costs[apart_m > 4 * LIMITS.place_m].min(initial=np.inf) / costs.min())
         unchanged = np.array_equal(best.object_poses, first.state.object_poses, equal_nan=True)
         found = first if unchanged else self._refined(target, best, (_BLUR,))
         return found, leads
