@@ -14,11 +14,11 @@ import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from torch import nn
-from tqdm import tqdm
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
 from sim2real_env.photos import write_picture
+from sim2real_env.progress import ITEM, Work, counted, skip
 from sim2real_env.stored import Tree, fingerprint, load_tree, save_tree
 
 SAVE_EVERY_S = 30.0
@@ -60,6 +60,7 @@ class Job(ABC):
 
     model: nn.Module
     optimisers: list[torch.optim.Optimizer]
+    work: Work = ITEM  # a step, as a progress bar counts it
 
     @abstractmethod
     def step(self, progress: float, rng: np.random.Generator) -> dict[str, torch.Tensor]:
@@ -168,29 +169,26 @@ class Run:
         recent: list[torch.Tensor] = []
         saved_at, seed = time.monotonic(), self.seed_for(name)
         job.model.train()
-        with tqdm(
-            range(start, steps), name, steps, initial=start, disable=None, leave=False
-        ) as bar:
-            for step in bar:
-                for group, rate in zip(groups, rates, strict=True):
-                    group["lr"] = rate * job.rate(step / steps)
-                losses = job.step(step / steps, np.random.default_rng([seed, step]))
-                recent.append(torch.stack([loss.detach().float() for loss in losses.values()]))
-                last, due = step + 1 == steps, time.monotonic() - saved_at > SAVE_EVERY_S
-                if last or due or (step + 1) % math.ceil(steps / _CURVE_POINTS) == 0:
-                    means = dict(zip(losses, torch.stack(recent).mean(0).tolist(), strict=True))
-                    recent.clear()
-                    self.log(name, means, step + 1)
-                    self._check(name, step, job, means)
-                    for key, mean in means.items():
-                        curves[key].append(mean)
-                    bar.set_postfix(means, refresh=False)
-                if (last or due) and self._folder is not None:
-                    self._save(name, _state(job) | {"step": step + 1, "curves": curves})
-                if (last or due) and (self._folder or self._board):
-                    self.show(job.preview(), name, step + 1)
-                    job.model.train()
-                saved_at = time.monotonic() if due else saved_at
+        skip({job.work: start})
+        for step in counted(range(start, steps), name, work=job.work):
+            for group, rate in zip(groups, rates, strict=True):
+                group["lr"] = rate * job.rate(step / steps)
+            losses = job.step(step / steps, np.random.default_rng([seed, step]))
+            recent.append(torch.stack([loss.detach().float() for loss in losses.values()]))
+            last, due = step + 1 == steps, time.monotonic() - saved_at > SAVE_EVERY_S
+            if last or due or (step + 1) % math.ceil(steps / _CURVE_POINTS) == 0:
+                means = dict(zip(losses, torch.stack(recent).mean(0).tolist(), strict=True))
+                recent.clear()
+                self.log(name, means, step + 1)
+                self._check(name, step, job, means)
+                for key, mean in means.items():
+                    curves[key].append(mean)
+            if (last or due) and self._folder is not None:
+                self._save(name, _state(job) | {"step": step + 1, "curves": curves})
+            if (last or due) and (self._folder or self._board):
+                self.show(job.preview(), name, step + 1)
+                job.model.train()
+            saved_at = time.monotonic() if due else saved_at
         job.model.eval()
         return dict(curves)
 

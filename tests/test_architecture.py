@@ -8,7 +8,7 @@ from harness.imports import Sources
 
 PACKAGE = "sim2real_env"
 LAYERS = [
-    ("errors", "plugins", "solver"),
+    ("errors", "plugins", "progress", "solver"),
     ("files",),
     ("stored", "videos", "recordings", "yaml_files"),
     ("rig", "drawing"),

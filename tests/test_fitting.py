@@ -22,6 +22,7 @@ from sim2real_env.fitting.cameras import Shots, with_states
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.photos import Photos, read_photo, write_picture
 from sim2real_env.render import Painter, Shading
+from sim2real_env.render.plain import plain_appearance, plain_palettes
 from sim2real_env.rig.sampling import alike_by_y
 from sim2real_env.rig.states import turned, upright_poses, wrap
 from sim2real_env.translate.lamp import find_lamp
@@ -62,6 +63,34 @@ def test_a_short_fit_reads_the_log_beside_its_photos_and_its_file_gives_the_same
     assert sorted(path.name for path in tmp_path.iterdir()) == ["t", "t.preview.png"]
     with pytest.raises(Sim2RealError, match="already exists"):
         fit(POSE / "rig.yaml", few_photos, tmp_path / "t")
+
+
+def test_a_camera_that_is_not_where_the_rig_says_is_refused_before_any_fitting(tmp_path):
+    rig = sim2real_env.load_rig(REACH / "rig.yaml")
+    pose = rig.camera.camera_to_base.copy()
+    pose[:3, 3] += 0.02 * pose[:3, 0]
+    moved = rig.with_camera(replace(rig.camera, camera_to_base=pose))
+    with pytest.raises(
+        Sim2RealError, match=r"about (1[6-9]|2[0-4]) mm from where the rig's camera"
+    ):
+        fit(moved, REACH / "train", tmp_path / "t", states=REACH / "joints.csv", steps=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_photos_of_1280_by_720_are_fitted_at_that_size(translator, tmp_path):
+    lens = np.array([[1100, 0, 640], [0, 1100, 360], [0, 0, 1.0]])
+    rig = translator.rig.with_camera(replace(translator.rig.camera, size=(1280, 720), matrix=lens))
+    rig, stripes = replace(rig, parts=rig.links), np.zeros((720, 1280, 3), np.uint8)
+    stripes[:, ::2] = 40  # at half the size, these would be one grey
+    paint = Painter(rig, plain_appearance(rig, stripes + 100))
+    states = rig.states(random_states(translator.rig, 4).joints)
+    for row, photo in enumerate(paint(states, plain_palettes(rig, 4))):
+        write_picture(tmp_path / f"photos/{row}.png", photo)
+    write_table(tmp_path / "photos.csv", rig, [f"{row}.png" for row in range(4)], states.joints)
+    fitted = fit(rig, tmp_path / "photos", steps=2)
+    assert fitted.size == (1280, 720)
+    bottom = fitted.camera()(states[0])[0, -20:].astype(int)
+    assert np.median(bottom[:, ::2] - bottom[:, 1::2]) > 30
 
 
 def test_the_shader_paints_what_the_trainer_learned(translator):

@@ -67,7 +67,8 @@ def test_a_box_that_was_measured_wrongly_is_resized_and_stays_a_box(tmp_path):
     states = layouts(true, 16)
     shape, _ = learned(declared, photos_of(painted(true, RED), states), states, posed=True)
     assert shape.is_resized and not shape.carved
-    np.testing.assert_allclose(shape.surface.mesh.bounds, true.objects[0].bounds, atol=0.002)
+    # A pixel is 1.9 mm here, and outlines overstate a top by about one.
+    np.testing.assert_allclose(shape.surface.mesh.bounds, true.objects[0].bounds, atol=0.0025)
 
 
 def test_no_shape_is_learned_from_few_photos_one_side_or_an_object_like_the_table(tmp_path):

@@ -9,7 +9,6 @@ from typing import Any
 
 import gymnasium
 from gymnasium import spaces
-from tqdm import tqdm
 
 from sim2real_env.datasets.episodes import Expert, Player, Writer
 from sim2real_env.datasets.features import photo_keys, task_of
@@ -19,6 +18,7 @@ from sim2real_env.datasets.minari_writer import MinariWriter
 from sim2real_env.envs.by_name import foreign_env, own_expert, task_named, translated_id
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
+from sim2real_env.progress import counted
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.camera import Size
 from sim2real_env.tasks.importing import import_expert
@@ -82,7 +82,7 @@ def record(
         )
         stack.enter_context(closing(writer))
         kept, seeds, frames = islice(player.episodes(seed, writer.observe), episodes), [], 0
-        for episode in tqdm(kept, "recording", episodes, disable=None):
+        for episode in counted(kept, "recording", episodes):
             writer.add(episode)
             seeds.append(episode.seed)
             frames += len(episode.actions)

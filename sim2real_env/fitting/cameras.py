@@ -8,6 +8,7 @@ import numpy as np
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.fitting.calibration.hand_eye import fit_mount
+from sim2real_env.perception.arm_outline import arm_offset
 from sim2real_env.perception.camera_photos import photos_by_camera
 from sim2real_env.photos import Photos
 from sim2real_env.rig import Rig, States, StateTable
@@ -16,7 +17,7 @@ from sim2real_env.rig.states import Unknown
 from sim2real_env.rig.table import photo_stem
 from sim2real_env.translate.backdrop import spread
 
-MAX_PIXELS = 640 * 360
+MAX_PIXELS = 1280 * 720
 _MAX_PIXELS_IN_ALL = 80_000_000  # more photos than fit in this are thinned, to bound memory
 _CHECKED, _MOUNT_M, _MOUNT_RAD = 40, 0.005, np.radians(1)
 
@@ -75,6 +76,16 @@ def load_shots(rig: Rig, sources: dict[str, Photos]) -> list[Shots]:
         Shots(name, *each.load(rig.cameras[name], sizes[name], most))
         for name, each in sources.items()
     ]
+
+
+def check_pose(rig: Rig, photos: np.ndarray, states: States) -> None:
+    """Refuses a fixed camera that the arm's outline shows to be elsewhere.
+
+    Self-pairing would explain such photos well, with every object in the wrong place.
+    """
+    some = spread(len(photos), _CHECKED // 2)
+    if fault := (offset := arm_offset(rig, photos[some], states[some])) and offset.fault:
+        raise Sim2RealError(f"{fault} If the camera is right, then `home` or the joint log is not.")
 
 
 def check_mount(rig: Rig, shots: Shots, table: StateTable) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sim2real_env.fitting.outlines import Outlines, search_box
+from sim2real_env.progress import Work
 from sim2real_env.rig import Part
 from sim2real_env.rig.meshes import Mesh
 from sim2real_env.rig.states import upright_poses
@@ -19,7 +20,10 @@ from sim2real_env.training import Job, descend
 
 _MOST_VOXELS = 56  # along the longest side
 _CELLS = (8, 3.5, 1.6)  # voxels to a cell, in each layer of the correction
-_POOL, _RAYS, _SAMPLES = 100_000, 2000, 20
+_POOL, _RAYS = 60_000, 1200
+# Samples along a ray, in ever shorter stretches. A rough search is enough to choose among rays.
+_SEARCH, _ROUGH_SEARCH = (16, 6, 5), (12,)
+_SPARSE = 16  # away from the surface, one sample in this many gives the distance
 _SOFTNESS_PX = (2.5, 0.6)  # of an outline, at the first step and from the middle on
 _SMOOTHNESS, _FIDELITY, _SYMMETRY, _STIFFNESS = 0.15, 0.06, 0.05, 0.3
 _GROWING = 4  # people declare a shape that holds the object, so growing costs more than carving
@@ -41,7 +45,12 @@ def _signed_distances(mesh: Mesh, points: np.ndarray) -> np.ndarray:
     shown = (samples[:, 2] > 1e-3) | (shape.face_normals[faces, 2] > -0.9)
     samples, faces = samples[shown], faces[shown]
     points = np.concatenate([points[..., :2], np.abs(points[..., 2:])], -1)
-    distances, nearest = KDTree(samples).query(points, 4, eps=0.3)
+    distances, nearest = KDTree(samples[::_SPARSE]).query(points, 4, eps=0.3)
+    near, nearest = (
+        distances[..., 0] < 2 * np.sqrt(_SPARSE * mesh.area / len(samples)),
+        nearest * _SPARSE,
+    )
+    distances[near], nearest[near] = KDTree(samples).query(points[near], 4, eps=0.3)
     heights = ((points[..., None, :] - samples[nearest]) * shape.face_normals[faces[nearest]]).sum(
         -1
     )
@@ -55,6 +64,7 @@ class SizeFit(Job):
     Lengths inside are in pixels.
     """
 
+    work = Work(0.007)
     _voxel_px = 0.6  # fine enough to keep a box's edges
 
     def __init__(self, part: Part, outlines: Outlines, posed: bool, resizes: bool = True) -> None:
@@ -91,14 +101,19 @@ class SizeFit(Job):
     def _prior(self, field: Tensor) -> Tensor:
         return _STIFFNESS * (self._growth / self._sides).square().sum()
 
-    def _read(self, field: Tensor, points: Tensor) -> Tensor:
-        places = (2 * (points - self._box[0]) / (self._box[1] - self._box[0]) - 1).flip(-1)
-        values = functional.grid_sample(
-            field[None, None], places.reshape(1, 1, 1, -1, 3), "bilinear", "border", True
-        )
-        return values.reshape(points.shape[:-1])
+    def _read(self, field: Tensor, eyes: Tensor, directions: Tensor, lengths: Tensor) -> Tensor:
+        """The field at (R, S) lengths along rays from (R, 3) eyes."""
+        low, high = self._box
+        scale = (2 / (high - low)).flip(0)[:, None, None]
+        starts, along = (each.T.flip(0)[..., None] * scale for each in (eyes - low, directions))
+        places = torch.addcmul(starts - 1, along, lengths).permute(1, 2, 0)
+        return functional.grid_sample(
+            field[None, None], places[None, None], "bilinear", "border", True
+        )[0, 0, 0]
 
-    def _clearances(self, rows: Tensor, field: Tensor, turn: float = 0.0) -> Tensor:
+    def _clearances(
+        self, rows: Tensor, field: Tensor, turn: float = 0.0, search: tuple[int, ...] = _SEARCH
+    ) -> Tensor:
         """The least distance from each ray to the shape, negative where it passes through."""
         offsets, scale = self._offsets[self._owners[rows]], 1 + self._growth / self._sides
         yaw = offsets[:, 2] / self._lever + turn
@@ -113,15 +128,15 @@ class SizeFit(Job):
             crossings = (self._box[:, None] - eyes) / (directions + 1e-9)
             near, far = crossings.amin(0).amax(1), crossings.amax(0).amin(1)
             best, reach = (near + far) / 2, (far - near).clamp(min=0) / 2
-            for count in (_SAMPLES, 7, 5):
+            for count in search:
                 lengths = best[:, None] + reach[:, None] * torch.linspace(-1, 1, count)
-                values = self._read(field, eyes[:, None] + lengths[..., None] * directions[:, None])
+                values = self._read(field, eyes, directions, lengths)
                 best, reach = (
                     lengths.gather(1, values.argmin(1, True))[:, 0],
                     1.6 * reach / (count - 1),
                 )
-        points = eyes + best[:, None] * directions
-        return torch.maximum(self._read(field, points), -points[:, 2])
+        depth = -eyes[:, 2] - best * directions[:, 2]
+        return torch.maximum(self._read(field, eyes, directions, best[:, None])[:, 0], depth)
 
     def _errors(self, rows: Tensor, field: Tensor, softness: float, turn: float = 0.0) -> Tensor:
         """Each ray's chance of being drawn on the wrong side of the outline."""
@@ -134,7 +149,7 @@ class SizeFit(Job):
     ) -> tuple[Tensor, float]:
         """Rays that pass near the drawn outline, and their number over the object's area."""
         rows = torch.from_numpy(rng.integers(len(self._owners), size=_POOL))
-        clearances = self._clearances(rows, field)
+        clearances = self._clearances(rows, field, search=_ROUGH_SEARCH)
         near = clearances.abs() < within_px
         return rows[near], float(near.sum() / (clearances < 0).sum().clamp(min=1))
 
@@ -152,9 +167,9 @@ class SizeFit(Job):
         softness = float(np.exp(np.interp(progress, [0, 0.5], np.log(_SOFTNESS_PX))))
         field = self._field()
         if (stage := int(progress * _STAGES)) != self._stage:
-            if stage in (1, 2, 4) and self._scans:
+            if stage in (1, 3) and self._scans:
                 self._scan_yaws(
-                    self._grazing(field, 5, rng)[0][: 250 * len(self._eyes)], field, 0.8
+                    self._grazing(field, 5, rng)[0][: 160 * len(self._eyes)], field, 0.8
                 )
             self._stage, (self._pool, self._share) = (
                 stage,
@@ -168,7 +183,8 @@ class SizeFit(Job):
     @torch.no_grad()
     def departure_px(self, other: "SizeFit") -> float:
         """The root mean square distance between the outlines that this fit and another draw."""
-        rows = self._grazing(self._field(), 1, np.random.default_rng(0))[0]
+        rows = self._grazing(self._field(), 2, np.random.default_rng(0))[0]
+        rows = rows[self._clearances(rows, self._field()).abs() < 1]
         gaps = self._clearances(rows, self._field()) - other._clearances(rows, other._field())
         squares = torch.bincount(self._owners[rows], gaps**2) / torch.bincount(
             self._owners[rows]

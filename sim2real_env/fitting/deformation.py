@@ -60,7 +60,13 @@ class Deformations:
         hessian = (
             np.diag([0.0] * 3 + [_BUMP_PRIOR] * len(self._centres) + [_SLIDE_PRIOR]) * sightings
         )
-        hessian[:3, :3] = _PROPORTIONS_PRIOR * sightings * (np.eye(3) - 1 / 3) + 5 * np.eye(3)
+        # A ruler errs by a length, so a long side's share of error is the smaller.
+        weights = np.ptp(self._part.declared_bounds, axis=0) ** 2
+        weights /= weights.mean()
+        # Bumps can stand in for any width, so only the ruler holds a carved shape's size.
+        resizing = 0 if len(self._centres) else np.outer(weights, weights) / 3
+        hessian[:3, :3] = _PROPORTIONS_PRIOR * sightings * (np.diag(weights) - resizing)
+        hessian[:3, :3] += 5 * np.eye(3)
         excess = stretch_of(self._part, self._part.mesh) - 1
         return NormalEquations(
             hessian, hessian[:, :3] @ np.where(np.abs(excess) < 1.5 * MAX_RESCALE, -excess, 0)

@@ -6,11 +6,13 @@ from operator import itemgetter
 import cv2
 import numpy as np
 
+from sim2real_env.progress import Work, counted
 from sim2real_env.rig import Camera, Part, Rig
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.states import transform, upright_poses
 from sim2real_env.translate.backdrop import exposure
 
+SNAPPING = Work(0.08)  # a photo
 _PIXELS = 320 * 240
 _POINTS, _YAWS, _SHIFTS = 64, 24, 13
 _FAINT = 2.0  # levels a pixel: a gradient that counts as half an edge
@@ -53,11 +55,13 @@ def _scores(
 ) -> np.ndarray:
     """(S,) up to 1: how well the outline follows edges, after each of (S, 2) shifts in metres."""
     points, expected = _outline(camera, transform(upright_poses(pose), part.surface.vertices))
-    moves = np.einsum("pij,sj->spi", camera.pixel_jacobian(points)[..., :2], shifts)
+    moves = (shifts @ camera.pixel_jacobian(points)[..., :2].reshape(-1, 2).T).reshape(
+        -1, _POINTS, 2
+    )
     pixels = (camera.project(points)[:, :2] + moves).astype(np.float32)
-    in_view = ((pixels > 0) & (pixels < np.subtract(camera.size, 1))).all(-1)
-    seen = cv2.remap(field, pixels[..., 0], pixels[..., 1], cv2.INTER_LINEAR)
-    return np.einsum("spc,pc->s", seen, expected) / in_view.sum(1).clip(_POINTS / 3)
+    in_view = cv2.inRange(pixels, (0, 0), (camera.size[0] - 1, camera.size[1] - 1))
+    seen = cv2.remap(field, pixels, None, cv2.INTER_LINEAR).reshape(len(shifts), -1)
+    return seen @ expected.ravel() / np.count_nonzero(in_view, axis=1).clip(_POINTS / 3)
 
 
 def _snapped(
@@ -94,7 +98,7 @@ def snap_to_edges(
     camera = rig.camera.resized(rig.camera.size_of_at_most(_PIXELS))
     backdrop, snapped = resize(backdrop, camera.size), layouts.copy()
     last = np.full_like(layouts[0], np.nan)
-    for photo, layout in zip(photos, snapped, strict=True):
+    for photo, layout in zip(counted(photos, "first guesses", work=SNAPPING), snapped, strict=True):
         field = _orientations(resize(photo, camera.size), backdrop)
         parts = zip(rig.objects, layout, last, strict=True)
         found = np.array([_snapped(camera, field, *each) for each in parts])

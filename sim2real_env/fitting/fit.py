@@ -14,20 +14,24 @@ from sim2real_env.fitting.cameras import (
     Shots,
     check_known,
     check_mount,
+    check_pose,
     load_shots,
     open_sources,
     with_states,
 )
 from sim2real_env.fitting.head_start import TEXTURE_STEPS, HeadStart
 from sim2real_env.fitting.inheriting import InheritingFit
-from sim2real_env.fitting.judging import judge_camera, judge_fit
-from sim2real_env.fitting.pairing import recentred
+from sim2real_env.fitting.judging import JUDGING, judge_camera, judge_fit
+from sim2real_env.fitting.pairing import Pairing, recentred
 from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.shapes import with_object_surfaces
+from sim2real_env.fitting.state_search import StateSearch
 from sim2real_env.formats.trees import rig_to_tree
+from sim2real_env.perception.initialiser import halved
 from sim2real_env.perception.locating import lacks_openings, unknowns_of
 from sim2real_env.photos import Photos
 from sim2real_env.plugins import plugin
+from sim2real_env.progress import progress, together
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States, StateTable, load_rig
 from sim2real_env.rig.camera import resize
@@ -35,12 +39,14 @@ from sim2real_env.rig.table import known_states
 from sim2real_env.stored import fingerprint
 from sim2real_env.training import Run
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
-from sim2real_env.translate.lamp import find_lamp
+from sim2real_env.translate.lamp import FINDING_LAMP, find_lamp
 from sim2real_env.translate.paired import PairedFit
 from sim2real_env.translate.scenery import backdrop_for
 from sim2real_env.translate.settings import Unpaired
 
 STEPS = 2000
+_RESUMED_STEPS = 1000  # after self-pairing, whose textures they go on from
+_PAIRING_PIXELS = 640 * 360
 MIN_UNLABELLED_PHOTOS = 10
 _MIN_PHOTOS_OF_KNOWN = 5
 
@@ -133,19 +139,54 @@ def _fit_textures(
             f"Without a full state table, fitting needs at least {fewest} photos; "
             f"there are {len(names)}."
         )
+    size = rig.camera.size_of_at_most(min(_PAIRING_PIXELS, photos[0].size // 3))
+    small = photos if size == photos.shape[2:0:-1] else np.stack([resize(p, size) for p in photos])
+    if is_fixed and head is None and "joints" not in unknowns:
+        check_pose(rig, small, states)
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
     inputs = [rig_to_tree(unhinted), photos, vars(states), steps, *(s.photos for s in others)]
     run = Run(
         path, inputs if head is None else [inputs, head.old.appearance.textures], seed, logdir
     )
-    effort = min((steps or STEPS) / STEPS, 2)
-    pairer = SelfPairing(run, rig, photos, states, unknowns, effort, lacks_openings(rig, table))
-    if not is_fixed:
-        pairing = None
-    elif head is None:
-        pairing = pairer.pair() if unknowns or rig.objects or lacks_openings(rig, table) else None
-    else:
-        pairing = head.pair(run, photos, states, unknowns, effort)
+    effort = min((steps or _RESUMED_STEPS) / _RESUMED_STEPS, 2)
+    search = StateSearch(unknowns, lacks_openings(rig, table))
+    pairer = SelfPairing(run, rig, small, states, search, effort)
+    pairs = is_fixed and bool(head or unknowns or rig.objects or search.seeks_openings)
+    given = run, small, states, unknowns, effort
+    plan = together(
+        (head.plan(*given) if head else pairer.plan) if pairs else {},
+        PairedFit.plan(sum(each.photos.size for each in shots) / 3, steps or _RESUMED_STEPS),
+        {FINDING_LAMP: 1, JUDGING: len(photos) * is_fixed},
+    )
+    with progress("fitting", plan):
+        pairing = (head.pair(*given) if head else pairer.pair()) if pairs else None
+        translator = _fit_to_states(run, rig, shots, states, table, pairing, head, steps)
+        if head is not None and pairing is not None:
+            record = translator.record
+            record["initialisers"] = head.last_initialisers(run, translator, pairing, effort)
+            record["inherited"] = {
+                rig.objects[k].name: float(pairing.states.present[:, k].mean()) for k in head.kept
+            }
+        elif unknowns and pairing is not None:
+            translator.record["initialisers"] = {
+                unknown: halved(weights) for unknown, weights in pairing.initialisers.items()
+            }
+    return translator, run
+
+
+def _fit_to_states(
+    run: Run,
+    rig: Rig,
+    shots: list[Shots],
+    states: States,
+    table: StateTable | None,
+    pairing: Pairing | None,
+    head: HeadStart | None,
+    steps: int | None,
+) -> TextureTranslator:
+    """The last paired fit, at the photos' own size, and its judgement."""
+    (lead, *others), unknowns = shots, unknowns_of(rig, table)
+    names, photos, is_fixed, seed = lead.names, lead.photos, rig.camera.mount is None, run.seed
     reasons = [""] * len(names)
     if pairing is None:  # as in the file, which keeps only the surfaces that are drawn
         rig = rig.with_surfaces([part.surface for part in rig.parts])
@@ -168,6 +209,8 @@ def _fit_textures(
     sought, most_steps = np.full(len(rig.objects), "objects" in unknowns), STEPS
     if head is None:
         job = PairedFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
+        if unknowns and pairing and pairing.textures and job.resume_from(pairing.textures):
+            most_steps = _RESUMED_STEPS * len(shots)
     else:
         job = InheritingFit(rig, all_photos, all_states, lamp, seed, rigs=rigs)
         job.inherit(head.old, head.parts)
@@ -180,7 +223,7 @@ def _fit_textures(
     for each, own in paired[is_fixed:]:
         judge_camera(run, translator.through(each.camera), each.photos, own)
     thumbnail = rig.camera.size_of_at_most(128 * 96)
-    record = translator.record = {
+    translator.record = {
         "photos": names,
         "states": vars(replace(states, lights=lights)),
         "set_aside": [
@@ -191,16 +234,7 @@ def _fit_textures(
         "coverage": job.coverage(),
         "curves": curves,
     }
-    if head is not None and pairing is not None:
-        record["initialisers"] = head.last_initialisers(run, translator, pairing, effort)
-        record["inherited"] = {
-            rig.objects[k].name: float(states.present[:, k].mean()) for k in head.kept
-        }
-    elif unknowns and pairing is not None:
-        record["initialisers"] = pairer.last_initialisers(translator, pairing)
-    if "initialisers" in record:
-        run.show(job.preview())  # their training frames have taken its place
-    return translator, run
+    return translator
 
 
 def _with_every_backdrop(rig: Rig, job: PairedFit) -> Appearance:

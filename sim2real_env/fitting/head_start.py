@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
-from tqdm import tqdm
 
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.fitting.judging import Fits, fit_of
 from sim2real_env.fitting.pairing import Pairing
-from sim2real_env.fitting.rounds import Round
+from sim2real_env.fitting.rounds import ROUNDS, Round
 from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.sightings import first_layouts
+from sim2real_env.fitting.state_search import StateSearch
 from sim2real_env.perception.frame_sources import Painted, Translated
 from sim2real_env.perception.initialiser import initialiser_of, packed, train_initialiser
 from sim2real_env.perception.landmarks import Landmarks
 from sim2real_env.perception.locating import Locator
+from sim2real_env.perception.training import EstimatorTraining
+from sim2real_env.perception.transfer import for_anchors
+from sim2real_env.progress import Plan, counted, together
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Part, Rig, States
 from sim2real_env.rig.camera import resize
@@ -28,9 +31,9 @@ TEXTURE_STEPS = 600
 _FIRST_INITIALISER_STEPS, _LAST_INITIALISER_STEPS = 200, 150
 _ROUNDS = (
     Round(120, 1.0, new_lamp=True, scan=False, shapes=True, align=True),
-    Round(150, initialiser_steps=200, align=True),
-    Round(200, scan=False, shapes=True, align=True),
-    Round(250, 0.95, align=True),
+    Round(120, initialiser_steps=200, align=True),
+    Round(120, scan=False, shapes=True, align=True),
+    Round(120, 0.95, align=True),
 )
 _MIN_FOUND = 0.3  # of the sightings of known objects, when there is nothing else to learn
 
@@ -38,28 +41,6 @@ _MIN_FOUND = 0.3  # of the sightings of known objects, when there is nothing els
 def _with_objects(rig: Rig, objects: list[Part]) -> Rig:
     numbered = (replace(part, body=len(rig.arm) + 1 + k) for k, part in enumerate(objects))
     return replace(rig, parts=(*rig.links, *numbered))
-
-
-def _for_objects(weights: Tree, origins: list[int | None]) -> Tree:
-    """An initialiser's weights for other objects, by their old indices; new ones get the mean."""
-    count = len(weights["crop_net.which.weight"])
-    mixing = np.array(
-        [np.full(count, 1 / count) if k is None else np.eye(count)[k] for k in origins]
-    )
-
-    def mixed(value: np.ndarray, groups: int = 1) -> np.ndarray:
-        rows = mixing @ value.reshape(groups, count, -1)
-        return rows.reshape(-1, *value.shape[1:]).astype(np.float32)
-
-    groups = {"heatmap_net.head": 2, "crop_net.head": 1, "crop_net.which": 1}
-    changed = {
-        name: mixed(value, groups[layer])
-        for name, value in weights.items()
-        if (layer := name.rpartition(".")[0]) in groups
-    }
-    place = weights["crop_net.place.weight"]
-    changed["crop_net.place.weight"] = np.hstack([place[:, :-count], mixed(place[:, -count:].T).T])
-    return weights | changed
 
 
 class HeadStart:
@@ -114,9 +95,25 @@ class HeadStart:
                     "these photos, too few to learn from. Fit without --from."
                 )
             return pairing
+        return self._pairer(run, photos, known, unknowns, effort).improved(pairing)
+
+    def plan(
+        self, run: Run, photos: np.ndarray, known: States, unknowns: list[Unknown], effort: float
+    ) -> Plan:
+        """Of `pair` and `last_initialisers`."""
+        locating = Locator.plan(self.old, unknowns, len(photos))
+        if not self.new:
+            return locating
+        steps = effort * (_FIRST_INITIALISER_STEPS + _LAST_INITIALISER_STEPS)
+        rounds = self._pairer(run, photos, known, unknowns, effort).rounds_plan
+        return together(locating, rounds, {EstimatorTraining.work: steps * ("objects" in unknowns)})
+
+    def _pairer(
+        self, run: Run, photos: np.ndarray, known: States, unknowns: list[Unknown], effort: float
+    ) -> SelfPairing:
         sought: list[Unknown] = ["objects"] if "objects" in unknowns else []
-        pairer = SelfPairing(run, self.rig, photos, pairing.states, sought, effort)
-        return pairer.pair(pairing, _ROUNDS if sought else None)
+        rounds = _ROUNDS if sought else ROUNDS[None]
+        return SelfPairing(run, self.rig, photos, known, StateSearch(sought), effort, rounds)
 
     def last_initialisers(
         self, run: Run, translator: TextureTranslator, pairing: Pairing, effort: float
@@ -135,7 +132,7 @@ class HeadStart:
 
     def _objects_weights(self, origins: list[int | None]) -> Tree | None:
         weights = self._weights.get("objects")
-        return weights and _for_objects(weights, origins)
+        return weights and for_anchors(weights, origins)
 
     def _first(
         self, run: Run, photos: np.ndarray, known: States, unknowns: list[Unknown], effort: float
@@ -162,7 +159,7 @@ class HeadStart:
         origins = [origin for origin in self.origins if origin is not None]
         states, explained = known.copy(), np.zeros(photos.shape[:3], bool)
         fits = Fits(np.zeros(len(photos)), np.zeros(states.present.shape, bool))
-        for row, photo in enumerate(tqdm(photos, "locating", disable=None, leave=False)):
+        for row, photo in enumerate(counted(photos, "locating", work=Locator.work)):
             given = rig.states(known.joints[row, None], openings=known.openings[row, None])
             given.object_poses[0, origins] = known.object_poses[row, self.kept]
             comparison = locator(photo, given)[0]
@@ -188,10 +185,9 @@ class HeadStart:
         alone = photos.copy()
         for photo, mask in zip(alone, explained, strict=True):
             photo[mask] = (backdrop[mask] * exposure(photo, backdrop)).clip(0, 255)
-        start = self._objects_weights([None] * len(self.new))
-        steps = max(1, round(effort * _FIRST_INITIALISER_STEPS * (1 if start else 3)))
+        steps = max(1, round(effort * _FIRST_INITIALISER_STEPS))
         source = Painted(rig, backdrop, random=True, varied=False)
-        initialiser = train_initialiser(run, "new objects", rig, "objects", source, steps, start)
+        initialiser = train_initialiser(run, "new objects", rig, "objects", source, steps)
         layouts, agreement = first_layouts(initialiser, alone)
         pairing.states.object_poses[:, self.new] = rig.states(objects=layouts).object_poses
         pairing.agreement = np.ones((len(self.origins),) * 2)

@@ -1,5 +1,6 @@
 """How well the fitted translator explains its own photos, and the refusal of one that does not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,13 @@ from sim2real_env.perception.lighting import with_lamp
 from sim2real_env.perception.photometric import Comparison, PhotometricObjective
 from sim2real_env.perception.verification import CONFIDENT, LIMITS, Verifier
 from sim2real_env.photos import contact_sheet
+from sim2real_env.progress import Work, counted
 from sim2real_env.rig import Rig, States
 from sim2real_env.training import Run
 from sim2real_env.translate import TextureTranslator
 from sim2real_env.translate.backdrop import spread
 
+JUDGING = Work(0.07)  # a photo
 _MIN_EXPLAINED = 0.5  # of the photos in which a thing should show
 _SHOWN, _JUDGED, _FEWEST_SIGHTINGS = 6, 30, 4
 
@@ -26,6 +29,11 @@ class Fits:
 
     unexplained: np.ndarray  # (N,) the share of the parts and the object area that is plainly wrong
     missing: np.ndarray  # (N, K) true where a photo does not bear an object out
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fits"], order: np.ndarray) -> "Fits":
+        columns = zip(*(vars(each).values() for each in parts), strict=True)
+        return cls(*(np.concatenate(column)[order] for column in columns))
 
     def reasons(self, rig: Rig) -> list[str]:
         """Why each photo is set aside, or "" if it is not."""
@@ -44,8 +52,8 @@ def fit_of(objective: PhotometricObjective, comparison: Comparison) -> tuple[flo
     """One photo's row of `Fits`."""
     agreement, objects = agreement_of(objective, comparison), slice(len(objective.rig.links), None)
     missing = (agreement.support[objects] < 0) & (agreement.pixels[objects] > 6)
-    counted = (comparison.drawing.owners > 0) | objective.object_area
-    return float(comparison.unexplained[counted].mean()) if counted.any() else 0.0, missing
+    judged = (comparison.drawing.owners > 0) | objective.object_area
+    return float(comparison.unexplained[judged].mean()) if judged.any() else 0.0, missing
 
 
 def judge_fit(
@@ -57,7 +65,7 @@ def judge_fit(
     """
     rig, verifier = translator.rig, Verifier(translator.rig, translator.appearance)
     objective, lights, explained, shown = verifier.objective, [], [], []
-    for row, photo in enumerate(photos):
+    for row, photo in enumerate(counted(photos, "judging", work=JUDGING)):
         comparison = with_lamp(objective, objective.compare(objective.target(photo), states[row]))
         lights.append(comparison.state.lights[0])
         links = np.min(list(verifier.judge_links(comparison).values()), axis=0)
@@ -65,9 +73,9 @@ def judge_fit(
         pixels = agreement_of(objective, comparison).pixels
         explained.append(np.append(links >= 0, objects >= CONFIDENT))
         shown.append(pixels >= 2 * LIMITS.pixels)
-    counted = np.array(shown)
-    counted[:, len(rig.links) :] |= sought
-    shares, failed = _verdict(rig, np.array(explained), counted)
+    judged = np.array(shown)
+    judged[:, len(rig.links) :] |= sought
+    shares, failed = _verdict(rig, np.array(explained), judged)
     if not failed.any():
         return np.array(lights)
     advice = (
@@ -84,7 +92,7 @@ def judge_camera(
 ) -> None:
     """Refuses a further camera, or one on the arm, whose photos are not like their fakes."""
     rows, rig = spread(len(photos), _JUDGED), translator.rig
-    whole, explained, counted = PhotometricObjective(rig, translator.appearance), [], []
+    whole, explained, judged = PhotometricObjective(rig, translator.appearance), [], []
     for row in rows:
         objective = whole.at(states[row])
         comparison = objective.compare(objective.target(photos[row]), states[row])
@@ -92,8 +100,8 @@ def judge_camera(
         explained.append(
             (agreement.support > LIMITS.support) & (agreement.correlation > LIMITS.correlation)
         )
-        counted.append(agreement.pixels >= 2 * LIMITS.pixels)
-    enough = np.array(counted) & (np.sum(counted, 0) >= _FEWEST_SIGHTINGS)
+        judged.append(agreement.pixels >= 2 * LIMITS.pixels)
+    enough = np.array(judged) & (np.sum(judged, 0) >= _FEWEST_SIGHTINGS)
     shares, failed = _verdict(rig, np.array(explained), enough)
     if failed.any():
         advice = (
@@ -103,11 +111,11 @@ def judge_camera(
         raise _refusal(run, translator, photos, states, shares, failed, advice)
 
 
-def _verdict(rig: Rig, explained: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each part's share of (N, parts) `counted` photos that explain it, and whether it fails."""
-    shares = (explained & counted).sum(0) / counted.sum(0).clip(1)
-    failed = counted.any(0) & (shares < _MIN_EXPLAINED)
-    links_shown = counted[:, : len(rig.links)].any(0)
+def _verdict(rig: Rig, explained: np.ndarray, judged: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each part's share of (N, parts) `judged` photos that explain it, and whether it fails."""
+    shares = (explained & judged).sum(0) / judged.sum(0).clip(1)
+    failed = judged.any(0) & (shares < _MIN_EXPLAINED)
+    links_shown = judged[:, : len(rig.links)].any(0)
     # One dark or plain link proves little, so the arm is judged as a whole.
     failed[: len(rig.links)] &= failed[: len(rig.links)].sum() > links_shown.sum() / 2
     return shares, failed

@@ -24,6 +24,7 @@ class Pairing:
     fits: Fits
     lamp: Lamp | None = None
     initialisers: dict[str, Tree] = field(default_factory=dict)
+    textures: Tree | None = None  # the weights of the last paired fit
     agreement: np.ndarray | None = None  # see `first_layouts`; None once identities are settled
     kept: list[int] = field(default_factory=list)  # objects whose poses and shapes are final
 

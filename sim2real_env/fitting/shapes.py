@@ -18,7 +18,8 @@ _MIN_SIGHTINGS = 10
 _MAX_UNSEEN_RAD = np.radians(100)  # between the sides that the photos show
 _DEPARTS_PX = 0.75  # noise and shadows alone move an outline by about half a pixel
 _TOLERANCE_M = 6e-4
-_SIZE_STEPS, _CARVING_STEPS = 150, 250
+_SIZE_STEPS, _CARVING_STEPS = 100, 200
+SHAPE_PLAN = {SizeFit.work: 1.5 * _SIZE_STEPS + _CARVING_STEPS}
 
 
 @dataclass(frozen=True, eq=False)

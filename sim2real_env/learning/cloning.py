@@ -15,9 +15,11 @@ from sim2real_env.files import PathLike, check_output
 from sim2real_env.learning.agent import Agent, Cell
 from sim2real_env.learning.jobs import AgentTraining, Expert
 from sim2real_env.learning.rollouts import ENVIRONMENTS, Rollouts
+from sim2real_env.progress import Work, progress, step
 from sim2real_env.training import Run
 
 STEPS, EPISODES = 5000, 100
+_TESTING = Work(0.025)  # an episode takes about as long as a step of training
 _LONGEST_EPISODE = 1000  # in a test of an environment that has no time limit
 
 
@@ -76,9 +78,10 @@ def run_cloning(
     started = time.monotonic()
     job = AgentTraining(rollouts, expert, budget.steps, budget.seed)
     run = Run(path, [job.first_frames, budget.steps], budget.seed, logdir)
-    curves = run.train("cloning", job, budget.steps)
-    agent = Agent(job.model, asdict(budget) | {"curves": curves}, cell)
-    outcomes = successes(agent, rollouts.envs, budget.episodes)
+    with progress("cloning", {job.work: budget.steps, _TESTING: budget.episodes}):
+        curves = run.train("cloning", job, budget.steps)
+        agent = Agent(job.model, asdict(budget) | {"curves": curves}, cell)
+        outcomes = successes(agent, rollouts.envs, budget.episodes)
     rate = float(np.mean(outcomes)) if outcomes else None
     run.log("cloning", {} if rate is None else {"success_rate": rate}, budget.steps)
     agent.record |= {"success_rate": rate, "seconds": time.monotonic() - started}
@@ -107,4 +110,5 @@ def successes(agent: Agent, envs: SyncVectorEnv, episodes: int) -> list[bool]:
         if not told:
             return []
         outcomes += won.tolist()
+        step("testing", _TESTING, len(won))
     return outcomes

@@ -17,6 +17,7 @@ _INSETS = (
     np.array([0, 0.8, 1.6]) / 320
 )  # of the width: a mesh is often a little fatter than its arm
 _MIN_SHARPNESS = 1.15
+_MAX_OFFSET_PX, _MAX_OFFSET_M = 1.5, 0.006
 _BETTER = 1.08  # another place must fit by this factor better than where the arm is drawn
 
 
@@ -32,6 +33,18 @@ class ArmOffset:
     @property
     def is_clear(self) -> bool:
         return self.sharpness >= _MIN_SHARPNESS
+
+    @property
+    def fault(self) -> str | None:
+        """What to tell the user, if the arm is plainly not where it is drawn."""
+        limit_m = max(_MAX_OFFSET_M, _MAX_OFFSET_PX * self.pixel_m)
+        if not self.is_clear or (self.across_m <= limit_m and self.along_m <= 2 * limit_m):
+            return None
+        return (
+            f"The arm in the photos is about {1000 * np.hypot(self.across_m, self.along_m):.0f} mm "
+            "from where the rig's camera puts it, so every position is off. Run `sim2real "
+            "calibrate`, check with `sim2real overlay`, and fit again."
+        )
 
 
 def _outline(camera: Camera, scene: np.ndarray, links: int) -> np.ndarray:

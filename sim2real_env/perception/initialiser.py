@@ -1,5 +1,7 @@
 """Initialisers: briefly trained estimators that give render-and-compare its first guess."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from sim2real_env.errors import Sim2RealError
@@ -8,22 +10,27 @@ from sim2real_env.perception.camera_photos import through_fixed
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
 from sim2real_env.perception.frame_sources import FrameSource, Translated
 from sim2real_env.perception.training import EstimatorTraining, new_estimator
+from sim2real_env.perception.transfer import load_pretrained
+from sim2real_env.progress import Plan
 from sim2real_env.rig import Rig, load_rig
 from sim2real_env.rig.states import Unknown
 from sim2real_env.stored import Tree
 from sim2real_env.training import Run, load_weights, weights_of
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 
-_STEPS = 900
+_STEPS = {"objects": 500, "joints": 900}
 
 
 def new_initialiser(
     rig: Rig, unknown: Unknown, backdrop: np.ndarray, seed: int, weights: Tree | None
 ) -> CoarseToFine:
+    """With no `weights`, the shipped ones."""
     initialiser = new_estimator(rig, unknown, backdrop, seed)
     assert isinstance(initialiser, CoarseToFine)
-    if weights is not None:
+    if weights:
         load_weights(initialiser, weights)
+    else:
+        load_pretrained(initialiser)
     return initialiser.eval()
 
 
@@ -41,22 +48,34 @@ def train_initialiser(
     return initialiser
 
 
+def halved(weights: Tree) -> Tree:
+    """At half the size, to travel in a translator's record."""
+    return {name: v.astype(np.float16) if v.ndim > 1 else v for name, v in weights.items()}
+
+
 def packed(initialiser: CoarseToFine) -> Tree:
-    """Its weights at half the size, to travel in a translator's record."""
-    return {
-        name: value.astype(np.float16) if value.ndim > 1 else value
-        for name, value in weights_of(initialiser).items()
-    }
+    return halved(weights_of(initialiser))
+
+
+def kept_weights(translator: Translator, unknown: Unknown) -> Tree | None:
+    """Those of the initialiser that self-pairing left in the translator, if it did."""
+    return translator.record.get("initialisers", {}).get(unknown) or None
+
+
+def initialisers_plan(translator: Translator, unknowns: Iterable[Unknown]) -> Plan:
+    """What `initialiser_of` has to do for each."""
+    missing = (each for each in unknowns if not kept_weights(translator, each))
+    return {EstimatorTraining.work: sum(_STEPS[each] for each in missing)}
 
 
 def initialiser_of(translator: TextureTranslator, rig: Rig, unknown: Unknown) -> CoarseToFine:
     """The initialiser that self-pairing left in the translator, or else a new one."""
-    if weights := translator.record.get("initialisers", {}).get(unknown):
+    if weights := kept_weights(translator, unknown):
         initialiser = new_initialiser(rig, unknown, translator.backdrop, 0, weights)
     else:
         source = Translated(translator)
         initialiser = train_initialiser(
-            Run(), "learning a first guess", rig, unknown, source, _STEPS
+            Run(), "learning a first guess", rig, unknown, source, _STEPS[unknown]
         )
     initialiser.appearance = translator.appearance
     return initialiser

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from tqdm import tqdm
 
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.perception.camera_photos import photos_of
-from sim2real_env.perception.initialiser import fixed_view, initialiser_of
+from sim2real_env.perception.initialiser import fixed_view, initialiser_of, initialisers_plan
 from sim2real_env.perception.lighting import with_lamp
 from sim2real_env.perception.photometric import Comparison
 from sim2real_env.perception.refine_joints import refine_joints, scan_joints
 from sim2real_env.perception.refine_objects import refine_objects
 from sim2real_env.perception.refine_opening import scan_opening
 from sim2real_env.perception.verification import CONFIDENT, Verifier
+from sim2real_env.progress import Plan, Work, counted, progress, together
 from sim2real_env.rig import Rig, States, StateTable, write_table
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.light import LIGHT_COLUMNS
@@ -55,6 +55,12 @@ def confidence_columns(rig: Rig, unknown: Unknown, confidence: np.ndarray) -> di
 
 class Locator:
     """An estimator for each unknown, with more time for each photo than a policy has."""
+
+    work = Work(0.15)  # a photo
+
+    @classmethod
+    def plan(cls, translator: Translator, unknowns: list[Unknown], photos: int) -> Plan:
+        return together(initialisers_plan(translator, unknowns), {cls.work: photos})
 
     def __init__(
         self,
@@ -101,14 +107,13 @@ def locate_photos(
     table: StateTable | None,
 ) -> Located:
     """`photos` are named, and prepared at the translator's size."""
-    locator, rows = (
-        Locator(rig, translator, unknowns_of(rig, table), lacks_openings(rig, table)),
-        [],
-    )
-    for name, photo in tqdm(photos, "locating", count, disable=None):
-        known = rig.states() if table is None else table.states[table.rows_for([name])]
-        comparison, confidences = locator(photo, known)
-        rows.append((name, comparison.state, comparison.residual, confidences))
+    unknowns, rows = unknowns_of(rig, table), []
+    with progress("locating", Locator.plan(translator, unknowns, count)):
+        locator = Locator(rig, translator, unknowns, lacks_openings(rig, table))
+        for name, photo in counted(photos, "locating", work=Locator.work):
+            known = rig.states() if table is None else table.states[table.rows_for([name])]
+            comparison, confidences = locator(photo, known)
+            rows.append((name, comparison.state, comparison.residual, confidences))
     names, states, residuals, sure = zip(*rows, strict=True)
     by_unknown = {unknown: np.stack([each[unknown] for each in sure]) for unknown in sure[0]}
     return Located(list(names), States.concatenate(states), np.array(residuals), by_unknown)

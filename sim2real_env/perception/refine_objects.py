@@ -128,17 +128,28 @@ def stepped(objective: PhotometricObjective, state: States, steps: np.ndarray) -
 
 
 def refine_objects(
-    objective: PhotometricObjective, start: Comparison, blurs: tuple[float, ...]
+    objective: PhotometricObjective,
+    start: Comparison,
+    blurs: tuple[float, ...],
+    settled_px: float = 0.0,
 ) -> Comparison:
-    """Gauss-Newton on all objects' poses, one step for each blur. They keep their heights."""
-    return gauss_newton(
-        start,
-        lambda now, i: pose_only(object_equations(objective, now, blurs[i])),
-        lambda now, steps: objective.compare(now.target, stepped(objective, now.state, steps)),
-        len(blurs),
-        DAMPING,
-        MAX_STEP_PX,
-    )
+    """Gauss-Newton on all objects' poses, one step for each blur. They keep their heights.
+
+    It stops after a step that slides none by as much as `settled_px`.
+    """
+    moved_px = np.inf
+
+    def linearise(now: Comparison, i: int) -> NormalEquations | None:
+        if moved_px < settled_px:
+            return None
+        return pose_only(object_equations(objective, now, blurs[i]))
+
+    def update(now: Comparison, steps: np.ndarray) -> Comparison:
+        nonlocal moved_px
+        moved_px = np.abs(steps[:, SLIDE]).max(initial=0)
+        return objective.compare(now.target, stepped(objective, now.state, steps))
+
+    return gauss_newton(start, linearise, update, len(blurs), DAMPING, MAX_STEP_PX)
 
 
 def scan_yaws(objective: PhotometricObjective, comparison: Comparison) -> States:

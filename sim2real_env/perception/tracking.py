@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from tqdm import tqdm
 
 from sim2real_env.drawing import VideoFile, caption, outline
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
-from sim2real_env.perception.initialiser import fixed_view, initialiser_of
+from sim2real_env.perception.initialiser import fixed_view, initialiser_of, initialisers_plan
 from sim2real_env.perception.locating import confidence_columns
 from sim2real_env.perception.photometric import Comparison
 from sim2real_env.perception.refine_objects import masks_of, refine_objects, step_units
 from sim2real_env.perception.tracks import Detection, Tracks
 from sim2real_env.perception.verification import CONFIDENT, Verifier
 from sim2real_env.photos import Photos
+from sim2real_env.progress import Work, counted, progress, together
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, write_table
 from sim2real_env.rig.camera import resize
@@ -28,6 +28,7 @@ from sim2real_env.rig.table import known_states
 from sim2real_env.translate import TextureTranslator, Translator
 
 _SAME_PLACE_M = 0.02
+_TRACKING = Work(0.06)  # a frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,13 +128,14 @@ def track(
     if not rig.objects:
         raise Sim2RealError("This rig has no objects to track.")
     table = known_states(states, rig, video, source)
-    tracker, renderer, rows = Tracker(rig, fitted), Renderer(rig, fitted.size), []
-    with ExitStack() as stack:
+    plan = together(initialisers_plan(fitted, ["objects"]), {_TRACKING: source.count})
+    with progress("tracking", plan), ExitStack() as stack:
+        tracker, renderer, rows = Tracker(rig, fitted), Renderer(rig, fitted.size), []
         film = overlay_path and stack.enter_context(
             VideoFile(overlay_path, source.frames_per_second or 10)
         )
-        for name, photo in tqdm(
-            source.prepared(rig.camera, fitted.size), "tracking", source.count, disable=None
+        for name, photo in counted(
+            source.prepared(rig.camera, fitted.size), "tracking", work=_TRACKING
         ):
             if source.follows_a_cut(name):
                 tracker.forget()

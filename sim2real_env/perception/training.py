@@ -14,6 +14,7 @@ from sim2real_env.perception.frame_sources import FrameSource
 from sim2real_env.perception.muon import optimisers_for
 from sim2real_env.photos import contact_sheet
 from sim2real_env.plugins import plugin
+from sim2real_env.progress import Work
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
 from sim2real_env.rig.states import Unknown
@@ -35,6 +36,7 @@ def build_estimator(
 
 class EstimatorTraining(Job):
     model: Estimator
+    work = Work(0.085)
 
     def __init__(self, model: Estimator, source: FrameSource, steps: int, seed: int) -> None:
         self.model = model
@@ -52,7 +54,11 @@ class EstimatorTraining(Job):
 
 
 def new_estimator(
-    rig: Rig, unknown: Unknown, backdrop: np.ndarray, seed: int, architecture: str = "two-looks"
+    rig: Rig,
+    unknown: Unknown,
+    backdrop: np.ndarray,
+    seed: int,
+    architecture: str = "two-looks",
 ) -> Estimator:
     size = rig.camera.size_of_at_most(min(MAX_PIXELS, backdrop.shape[0] * backdrop.shape[1]))
     return seeded(seed, lambda: build_estimator(architecture, rig, unknown, resize(backdrop, size)))

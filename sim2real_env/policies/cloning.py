@@ -11,17 +11,23 @@ from sim2real_env.files import PathLike, check_output
 from sim2real_env.formats.trees import rig_to_tree
 from sim2real_env.perception.camera_photos import through_fixed
 from sim2real_env.perception.frame_sources import FrameSource, Painted, Translated
+from sim2real_env.perception.initialiser import kept_weights, new_initialiser
 from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.training import MAX_PIXELS, EstimatorTraining, new_estimator
 from sim2real_env.photos import Photos
 from sim2real_env.policies.policy import Policy
+from sim2real_env.progress import progress
 from sim2real_env.rig import Rig, load_rig
+from sim2real_env.rig.states import Unknown
+from sim2real_env.stored import Tree
 from sim2real_env.tasks import checks, task_class
 from sim2real_env.training import Curves, Run
 from sim2real_env.translate import TextureTranslator, Translator, load_translator
 from sim2real_env.translate.backdrop import median_backdrop
 
-STEPS = 4000
+_FROM_NOTHING = 4000  # steps
+_FROM_SHIPPED = {"objects": 2000, "joints": 3000}
+_FROM_INITIALISER = {"objects": 1000, "joints": 1500}
 
 LookName = Literal["translated", "randomised", "plain"]
 Architecture = Literal["two-looks", "paper"]
@@ -45,7 +51,8 @@ def train(
     """Clone a policy, and write it to `out`. After a kill, the same call carries on.
 
     It uses the named `cameras`, or else all that the translator paints. Each fixed one gets a
-    network of its own, trained for `steps`.
+    network of its own, trained for `steps`. That starts from the translator's initialiser if it has
+    one, and otherwise from the shipped weights, which by default take more steps.
 
     The baseline looks use no translated frame. They take their backdrop, and the check on their
     estimates, from `translator`; or else only a backdrop, from the median of `photos`.
@@ -64,26 +71,48 @@ def train(
         for name, (seen, own) in views.items()
         if seen.camera.mount is None
     }
-    steps = STEPS if steps is None else steps
+    starts = {name: _start(views[name][1], unknown, look) for name in sources}
+    counts = {
+        name: _usual_steps(unknown, architecture, start) if steps is None else steps
+        for name, start in starts.items()
+    }
+    steps = counts[rig.camera_name]
     settings = {"look": look, "architecture": architecture, "steps": steps, "seed": seed}
     backdrops = [source.backdrop for source in sources.values()]
     inputs = [rig_to_tree(rig), task, settings, *backdrops, fitted and fitted.record]
     run, models, curves = Run(path, inputs, seed, logdir), {}, Curves()
-    for number, (name, source) in enumerate(sources.items()):
-        (seen, own), which = views[name], f" ({name})" * bool(number)
-        models[name] = new_estimator(seen, unknown, source.backdrop, seed, architecture)
-        job = EstimatorTraining(models[name], source, steps, seed)
-        curves |= {k + which: v for k, v in run.train(f"cloning {task}{which}", job, steps).items()}
-        del job  # its frames take hundreds of megabytes
-        if checked and isinstance(own, TextureTranslator):
-            looks = {k: v for k, v in own.appearance.others.items() if k in views}
-            models[name].appearance = replace(own.appearance, others=looks)
+    with progress(f"cloning {task}", {EstimatorTraining.work: sum(counts.values())}):
+        for number, (name, source) in enumerate(sources.items()):
+            (seen, own), which = views[name], f" ({name})" * bool(number)
+            models[name] = (
+                new_initialiser(seen, unknown, source.backdrop, seed, starts[name])
+                if architecture == "two-looks"
+                else new_estimator(seen, unknown, source.backdrop, seed, architecture)
+            )
+            job = EstimatorTraining(models[name], source, counts[name], seed)
+            trained = run.train(f"cloning {task}{which}", job, counts[name])
+            curves |= {key + which: curve for key, curve in trained.items()}
+            del job  # its frames take hundreds of megabytes
+            if checked and isinstance(own, TextureTranslator):
+                looks = {k: v for k, v in own.appearance.others.items() if k in views}
+                models[name].appearance = replace(own.appearance, others=looks)
     record = settings | {"curves": curves, "seconds": time.monotonic() - started}
     policy = Policy(task, MultiView(models.pop(rig.camera_name), models), record)
     if path is not None:
         policy.save(path)
     run.finish()
     return policy
+
+
+def _start(translator: Translator | None, unknown: Unknown, look: str) -> Tree | None:
+    """The translator's initialiser has seen translated frames, so no baseline starts from it."""
+    return kept_weights(translator, unknown) if translator and look == "translated" else None
+
+
+def _usual_steps(unknown: Unknown, architecture: str, start: Tree | None) -> int:
+    if architecture != "two-looks":
+        return _FROM_NOTHING
+    return (_FROM_INITIALISER if start else _FROM_SHIPPED)[unknown]
 
 
 def _views(

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
-from tqdm import tqdm
 
 from sim2real_env.errors import Sim2RealError
+from sim2real_env.progress import counted
 
 _ENVIRONMENTS = 16
 
@@ -44,7 +44,7 @@ class ExpertDataset(Dataset[tuple[dict[str, Tensor], Tensor]]):
             key: np.empty((size, *v.shape[1:]), v.dtype) for key, v in observations.items()
         }
         self.actions = np.empty((size, *self.action_space.shape), np.float32)
-        for start in tqdm(range(0, size, count), "collecting", disable=None, leave=False):
+        for start in counted(range(0, size, count), "collecting"):
             actions, rows = envs.expert_action(), slice(start, start + count)
             for key, values in observations.items():
                 self.observations[key][rows] = values[: size - start]

@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 from gymnasium import spaces
-from tqdm import tqdm
 
 from sim2real_env.control import Observation, image_key
 from sim2real_env.control.modes import ActionMode
@@ -19,6 +18,7 @@ from sim2real_env.perception.locating import confidence_columns
 from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.policies.policy_file import read_policy, write_policy
+from sim2real_env.progress import counted
 from sim2real_env.rig import Rig, load_rig, write_table
 from sim2real_env.rig.camera import view_in
 from sim2real_env.rig.grasps import held_objects, moved_by_hand
@@ -238,7 +238,7 @@ def predict(
     images = in_step(rig, {rig.camera_name: source} | others, policy.estimator.camera.size)
     log = known_states(states, rig, photos, source) if policy.unknown == "objects" else None
     estimates = {}
-    for name, image in tqdm(images, "predicting", source.count, disable=None):
+    for name, image in counted(images, "predicting", source.count):
         arm = log.states[log.rows_for([name])] if log and log.has_joints else None
         known = () if arm is None else (arm.joints[0], arm.openings[0])
         estimates[name] = policy.estimate(image, *known)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from tqdm import tqdm
 
 from sim2real_env.drawing import Window
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike
+from sim2real_env.progress import counted
 from sim2real_env.real.album import Album
 from sim2real_env.real.drivers import ArmSource
 from sim2real_env.real.feed import MAX_AGE_S, RecordingEnded
@@ -100,13 +100,7 @@ def capture(
             if keys is not None:
                 keys.show(0)
 
-        for _ in tqdm(
-            range(len(album.photos), count),
-            "capturing",
-            count,
-            initial=len(album.photos),
-            disable=None,
-        ):
+        for _ in counted(range(len(album.photos), count), "capturing"):
             if guard is not None:
                 guard.travel(next(route), _PACE, check_camera)
             if ready is not None and not ready():

@@ -11,6 +11,7 @@ from sim2real_env.perception.initialiser import new_initialiser, packed
 from sim2real_env.perception.multiview import MultiView
 from sim2real_env.perception.training import EstimatorTraining
 from sim2real_env.policies import Policy, load_policy
+from sim2real_env.progress import progress
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig
 from sim2real_env.rig.states import Unknown
@@ -56,8 +57,9 @@ class Estimators:
             else Painted(self.rig, self.appearance.backdrop, self.look == "randomised")
         )
         steps = _TUNING_STEPS // len(weights)
-        for network in copies.by_unknown.values():
-            Run().train("learning the new view", _Tuning(network, source, steps, 0), steps)
+        with progress("learning the new view", {_Tuning.work: _TUNING_STEPS}):
+            for network in copies.by_unknown.values():
+                Run().train("learning the new view", _Tuning(network, source, steps, 0), steps)
         return copies
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 from scipy.ndimage import binary_fill_holes
-from tqdm import tqdm
 
 from sim2real_env.perception.arm_outline import ArmOffset, arm_offset
 from sim2real_env.perception.foreground import MIN_CLEAR, foreground, share_clear
@@ -13,6 +12,7 @@ from sim2real_env.perception.locating import Locator, lacks_openings, unknowns_o
 from sim2real_env.perception.verification import CONFIDENT
 from sim2real_env.policies import Policy
 from sim2real_env.policies.scoring import errors_against
+from sim2real_env.progress import ITEM, Plan, counted, together
 from sim2real_env.real.feed import is_blank
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, States, StateTable
@@ -109,6 +109,18 @@ def _outline_errors(
     return errors
 
 
+def _unknowns(rig: Rig, table: StateTable | None) -> list[Unknown]:
+    return unknowns_of(rig, table and replace(table, has_objects=False))
+
+
+def gathering_plan(
+    rig: Rig, translator: TextureTranslator, photos: int, table: StateTable | None, scores: bool
+) -> Plan:
+    return together(
+        Locator.plan(translator, _unknowns(rig, table), photos), {ITEM: photos * scores}
+    )
+
+
 def gather(
     rig: Rig,
     translator: TextureTranslator,
@@ -120,10 +132,9 @@ def gather(
     """What the table gives of the objects is kept aside, as the truth to score against."""
     given = rig.states()[[0] * len(names)] if table is None else table.states[table.rows_for(names)]
     known = rig.states(given.joints, openings=given.openings)
-    unknowns = unknowns_of(rig, table and replace(table, has_objects=False))
-    locator = Locator(rig, translator, unknowns, lacks_openings(rig, table))
+    locator = Locator(rig, translator, _unknowns(rig, table), lacks_openings(rig, table))
     verifier, renderer, rows = locator.verifier, Renderer(rig, translator.size), []
-    for row, photo in enumerate(tqdm(photos, "judging", disable=None)):
+    for row, photo in enumerate(counted(photos, "judging", work=Locator.work)):
         comparison, confidences = locator(photo, known[row])
         labels = renderer.labels(comparison.state)[0]
         margins = np.min(list(verifier.judge_links(comparison).values()), axis=0)
@@ -160,7 +171,7 @@ def gather(
     used = np.flatnonzero(evidence.new if evidence.new.any() else ~evidence.repeated).tolist()
     estimates = {
         names[row]: policy.estimate(photos[row], states.joints[row], states.openings[row])
-        for row in used
+        for row in counted(used, "scoring the policy")
     }
     true = table is not None and (
         table.has_objects if policy.unknown == "objects" else table.has_joints

@@ -17,8 +17,9 @@ from sim2real_env.perception.camera_photos import photos_of
 from sim2real_env.perception.closeups import closeup
 from sim2real_env.perception.initialiser import fixed_view
 from sim2real_env.policies import Policy, load_policy
+from sim2real_env.progress import progress
 from sim2real_env.render import Renderer
-from sim2real_env.report.evidence import Evidence, PolicyScore, gather
+from sim2real_env.report.evidence import Evidence, PolicyScore, gather, gathering_plan
 from sim2real_env.report.verdict import LIMITS, Verdict, judge
 from sim2real_env.rig import Rig
 from sim2real_env.rig.camera import resize
@@ -49,7 +50,8 @@ def write_report(
     source = photos_of(rig, photos)
     table = known_states(states, rig, photos, source)
     names, images = source.load(rig.camera, fitted.size, _MOST_PHOTOS)
-    evidence = gather(rig, fitted, names, images, table, agent)
+    with progress("judging", gathering_plan(rig, fitted, len(names), table, agent is not None)):
+        evidence = gather(rig, fitted, names, images, table, agent)
     verdict, score = judge(rig, record, evidence), evidence.score
 
     ranked = evidence.residuals.argsort()

@@ -15,7 +15,6 @@ _MAX_REFUSED = 0.15  # of the photos, by `deploy`'s checks; and of the estimates
 _MAX_SET_ASIDE = 0.2
 _MIN_FOUND = 0.5
 _MAX_OUTLINE_ERROR = 0.09
-_MAX_ARM_OFFSET_PX, _MAX_ARM_OFFSET_M = 1.5, 0.006
 
 
 @dataclass(frozen=True)
@@ -42,16 +41,8 @@ def _view_faults(evidence: Evidence) -> Iterator[str]:
 
 
 def _cell_faults(rig: Rig, record: Tree, evidence: Evidence) -> Iterator[str]:
-    offset = evidence.arm_offset
-    if offset is not None and offset.is_clear:
-        limit_m = max(_MAX_ARM_OFFSET_M, _MAX_ARM_OFFSET_PX * offset.pixel_m)
-        if offset.across_m > limit_m or offset.along_m > 2 * limit_m:
-            yield (
-                "The arm in the photos is about "
-                f"{1000 * np.hypot(offset.across_m, offset.along_m):.0f} mm "
-                "from where the rig's camera puts it, so every position is off. Run `sim2real "
-                "calibrate`, check with `sim2real overlay`, and fit again."
-            )
+    if fault := evidence.arm_offset and evidence.arm_offset.fault:
+        yield fault
     if evidence.arm_matches.mean() < _MIN_FOUND:
         yield (
             f"The arm does not look as it is drawn in {1 - evidence.arm_matches.mean():.0%} of the "

@@ -4,10 +4,10 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
+from sim2real_env.progress import ITEM, counted, progress
 from sim2real_env.rig import Rig, States, load_rig, write_table
 from sim2real_env.rig.camera_poses import with_wrist_turned
 from sim2real_env.rig.sampling import (
@@ -50,10 +50,11 @@ def photograph(
         check_output(own / name, overwrite)
     states = with_random_grip(rig, _random_states(rig, count, rng), rng)
     room = StandInCamera(rig, world=world, seed=seed, camera=first)
-    for each, own in folders.items():
-        shoot = room if each == first else room.through(each)
-        for index, name in enumerate(tqdm(names, f"path tracing {each}", disable=None)):
-            write_picture(own / name, shoot(states[index])[0])
+    with progress("path tracing", {ITEM: count * len(folders)}):
+        for each, own in folders.items():
+            shoot = room if each == first else room.through(each)
+            for index, name in enumerate(counted(names, f"path tracing {each}")):
+                write_picture(own / name, shoot(states[index])[0])
     write_table(table, rig, names, states.joints, states.planar, openings=states.openings)
     return states
 

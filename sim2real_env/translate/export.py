@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
 from sim2real_env.drawing import scene_picture
 from sim2real_env.errors import Sim2RealError
 from sim2real_env.files import PathLike, check_output
 from sim2real_env.photos import write_picture
+from sim2real_env.progress import counted
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Rig, load_rig, read_table
 from sim2real_env.rig.table import photo_stem
@@ -57,7 +56,7 @@ def render_states(
         paint = None if labels or exr else fitted.still_camera(rig.camera.size)
     paths = _outputs(table.photos, out, ".exr" if exr else ".png", overwrite)
     renderer = Renderer(rig)
-    for row, path in enumerate(tqdm(paths, "rendering", disable=None)):
+    for row, path in enumerate(counted(paths, "rendering")):
         state = table.states[row]
         if exr:
             write_scene(path, renderer.scenes(state)[0])
@@ -78,7 +77,7 @@ def translate_scenes(
     if Path(out).resolve() == Path(scenes).resolve():
         raise Sim2RealError("Write the fake photos to another folder than the scenes'.")
     paths = _outputs([file.name for file in files], out, ".png", overwrite)
-    for file, path in zip(tqdm(files, "translating", disable=None), paths, strict=True):
+    for file, path in zip(counted(files, "translating"), paths, strict=True):
         scene = read_scene(file)
         try:
             write_picture(path, fitted.translate(scene))

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
+from sim2real_env.progress import Work, step
 from sim2real_env.render import Lamp, Renderer, Shading
 from sim2real_env.render.room import RoomView
 from sim2real_env.rig import Rig, States
@@ -10,6 +11,7 @@ from sim2real_env.rig.camera import resize
 from sim2real_env.translate.backdrop import explain, exposure, grown, median_backdrop, spread
 from sim2real_env.translate.room_fit import fit_room
 
+FINDING_LAMP = Work(2.0)
 _PIXELS = 96 * 72
 _PHOTOS = 24
 _LIT = 8  # the surface feature that holds the lamp's diffuse light
@@ -87,4 +89,5 @@ def find_lamp(rig: Rig, photos: np.ndarray, states: States) -> Lamp:
             "initial_simplex": start + np.diag([0.35, 0.25, 0.4, -0.6], -1)[:, :4],
         },
     )
+    step("finding the lamp", FINDING_LAMP)
     return lamp_at(best.x)

@@ -9,21 +9,34 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sim2real_env.photos import contact_sheet
+from sim2real_env.progress import Plan, Work, step
 from sim2real_env.render import Appearance, Lamp, Painter
 from sim2real_env.render.appearance import CameraLook
 from sim2real_env.render.painter import MAX_BLUR
 from sim2real_env.render.shading import FLOOR_FEATURES, SURFACE_FEATURES
 from sim2real_env.rig import Rig, States
 from sim2real_env.rig.surface import TEXTURE_SIZE
-from sim2real_env.training import Job, best_device, descend, half_precision, seeded
+from sim2real_env.stored import Tree
+from sim2real_env.training import (
+    Job,
+    best_device,
+    descend,
+    half_precision,
+    load_weights,
+    seeded,
+    weights_of,
+)
 from sim2real_env.translate.backdrop import spread
 from sim2real_env.translate.losses import omega, unprojection_consistency
 from sim2real_env.translate.observations import Pictures, gather
 from sim2real_env.translate.textures import NeuralTexture, perceptron, project
 
 _PATCH = 10  # a patch's side; its rim only feeds the blur
-_PATCHES = 256
+_PATCHES = 192
+_GATHERING = Work(0.25)  # a megapixel
 _FREQUENCIES = 96
+_SAME_DETAIL = 1.25  # as a ratio of frequencies
+_STILL = 0.1  # what a pixel of a part that never moves counts for
 _OUTLIER = 0.25  # the scale of Cauchy's loss, which keeps a passing hand out of the textures
 _CONSISTENCY_WEIGHT, _REALISM_WEIGHT = 1e-4, 4e-4
 
@@ -79,6 +92,12 @@ class PairedFit(Job):
     """Trains an `AppearanceModel` on patches of the photos. The backdrop is solved for first."""
 
     model: AppearanceModel
+    work = Work(0.03)
+
+    @classmethod
+    def plan(cls, pixels: float, steps: float) -> Plan:
+        """For photos with so many pixels in all."""
+        return {_GATHERING: pixels / 1e6, cls.work: steps}
 
     def __init__(
         self,
@@ -100,6 +119,7 @@ class PairedFit(Job):
             for k in alike:
                 self._materials[len(rig.links) + k] = len(rig.links) + alike[0]
         self._gather(rigs or [rig] * len(photos))
+        step("drawing the scenes", _GATHERING, sum(photo.size for photo in photos) / 3e6)
         tints, gains = (
             np.stack([getattr(each, name) for each in self.backgrounds])
             for name in ("floor_tint", "gain")
@@ -137,8 +157,29 @@ class PairedFit(Job):
         self._seen = [arrays["points"][own[spread(len(own), 40_000)]] for own in by_material]
         ends = self._starts[np.flatnonzero(np.diff(arrays["view"])) + 1]
         by_camera = (np.split(places[own], np.searchsorted(places[own], ends)) for own in by_part)
-        self._places = [each for own in by_camera for each in own if len(each)]
+        groups = [(part, each) for part, own in enumerate(by_camera) for each in own if len(each)]
+        self._places = [each for _, each in groups]
+        # Small parts and distant cameras get more than their share, and a part that never moves
+        # shows the same in every photo.
+        moves = ~(np.ptp(self._poses, axis=0) < 1e-6).all((1, 2))
+        moves |= any(each is not rigs[0] for each in rigs)
+        shares = np.sqrt([len(each) * (1 if moves[part] else _STILL) for part, each in groups])
+        self._shares = shares / shares.sum()
         self._data = {name: torch.from_numpy(a).to(self.device) for name, a in arrays.items()}
+
+    def resume_from(self, weights: Tree) -> bool:
+        """Take over an earlier fit's weights, unless its photos had less detail."""
+        own = weights_of(self.model)
+        detail = [
+            np.abs(own[name]).max() / np.abs(weights[name]).max()
+            for name in own
+            if name.endswith("frequencies")
+        ]
+        if np.median(detail) > _SAME_DETAIL:
+            return False
+        kept = {k: v for k, v in weights.items() if k != "shading" and v.shape == own[k].shape}
+        load_weights(self.model, own | kept)
+        return True
 
     @property
     def sees_parts(self) -> bool:
@@ -161,12 +202,8 @@ class PairedFit(Job):
         )
 
     def _patches(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Each patch's photo, and its (side, side) flat pixel numbers in that photo.
-
-        Small parts, and distant cameras, get more than their share.
-        """
-        shares = np.sqrt([len(places) for places in self._places])
-        counts = rng.multinomial(_PATCHES, shares / shares.sum())
+        """Each patch's photo, and its (side, side) flat pixel numbers in that photo."""
+        counts = rng.multinomial(_PATCHES, self._shares)
         centres = np.concatenate(
             [rng.choice(p, n) for p, n in zip(self._places, counts, strict=True)]
         )

@@ -23,6 +23,7 @@ from sim2real_env.perception.photometric import (
     normal_equations,
 )
 from sim2real_env.photos import contact_sheet, list_photos, read_photo
+from sim2real_env.progress import Work, progress, step, together
 from sim2real_env.render import Renderer
 from sim2real_env.rig import Camera, Rig, States
 from sim2real_env.rig.camera import resize
@@ -31,13 +32,14 @@ from sim2real_env.rig.table import photo_stem
 from sim2real_env.solver import NormalEquations, gauss_newton
 from sim2real_env.training import Run
 from sim2real_env.translate.backdrop import exposure, median_backdrop, spread
-from sim2real_env.translate.lamp import find_lamp
+from sim2real_env.translate.lamp import FINDING_LAMP, find_lamp
 from sim2real_env.translate.paired import PairedFit
 
 _SILHOUETTES = 20
 PIXELS = 480 * 270
 _LEVELS = ((80 * 60, 3.0, 10), (80 * 60, 1.5, 10), (160 * 120, 1.2, 8))  # pixels, blur, steps
 _MASK_LEVELS = ((PIXELS, 1.5, 10), (PIXELS, 0.8, 8))
+_COMPARING = Work(1.5)  # a round of render-and-compare
 _APPEARANCE_STEPS = (
     30,
     30,
@@ -65,7 +67,10 @@ def fit_fixed(
     search = _Silhouettes(cell.poses(known[some]), seen, only_moving=masks is None)
     fitted = search.fit(search.centred(cell), _LEVELS + (() if masks is None else _MASK_LEVELS))
     if masks is None and search.overlap(fitted) > 0.6 * _MIN_OVERLAP[False]:
-        fitted, error = _fit_by_appearance(fitted, images, known)
+        rounds = (PairedFit.plan(images.size / 3, steps) for steps in _APPEARANCE_STEPS)
+        others = {FINDING_LAMP: 1, _COMPARING: len(_APPEARANCE_STEPS)}
+        with progress("calibrating", together(*rounds, others)):
+            fitted, error = _fit_by_appearance(fitted, images, known)
     else:
         error = search.disagreement_px(fitted)
     overlap = search.overlap(fitted)
@@ -251,6 +256,7 @@ def _fit_by_appearance(rig: Rig, images: np.ndarray, states: States) -> tuple[Ri
         some = spread(len(images), 24)
         motion, each = _by_comparison(objective, images[some], poses[some], steers)
         rig = _after(rig, motion)
+        step("moving the camera", _COMPARING)
     alone = np.median(np.linalg.norm(each.step(DAMPING, 20), axis=1))
     return rig, float(alone) * rig.camera.size[0] / objective.camera.size[0]
 
