@@ -18,12 +18,14 @@ Warp = Callable[[np.ndarray], np.ndarray]
 
 def options(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
-    parser.add_argument("work", type=Path, help="a folder; what is in it is not made again")
+    parser.add_argument("work", type=Path, help="a folder, whose photos are kept between runs")
     parser.add_argument(
         "--effort", type=float, default=1, help="a factor on photos, samples and steps"
     )
     parser.add_argument("--backbone", default=Unpaired().backbone, help="a VGG's name or folder")
     given = parser.parse_args()
+    if given.effort != 1:  # other counts draw other states, which the kept photos would not show
+        given.work /= f"effort-{given.effort}"
     given.work.mkdir(parents=True, exist_ok=True)
     given.some = lambda count, least=2: max(least, round(count * given.effort))
     return given
@@ -72,9 +74,9 @@ class DeformingCamera(StandInCamera):
 
     rigid = False
 
-    def __init__(self, rig: Rig, paint: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(self, rig: Rig, paint: Callable[[np.ndarray], np.ndarray], samples: int) -> None:
         self._paint = paint
-        super().__init__(rig)
+        super().__init__(rig, samples=samples)
 
     def colours(
         self, index: int, shape: Trimesh, hue: float | None, rng: np.random.Generator

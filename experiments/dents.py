@@ -122,33 +122,34 @@ given, device = options(__doc__), best_device()
 vgg = Vgg(given.backbone).to(device, memory_format=torch.channels_last)
 *_, before_last, last = vgg.layers
 rig = with_last_mesh(sim2real_env.load_rig(Path(__file__).with_suffix(".yaml")), can_mesh())
-camera, simulated = DeformingCamera(rig, paint), cans(given.some(1000), 0)
+camera, simulated = DeformingCamera(rig, paint, given.some(16, 4)), cans(given.some(1000, 4), 0)
 photos, tests = (
-    photographed(given.work / name, lambda can: camera.shoot(*can), cans(given.some(n, 10), seed))
-    for name, n, seed in (("train", 100, 1), ("test", 200, 2))
+    photographed(given.work / name, lambda can: camera.shoot(*can), cans(count, seed))
+    for name, count, seed in (("train", given.some(100, 10), 1), ("test", given.some(200, 4), 2))
 )
 
-frames = {
-    "plain": painted(
-        Painter(rig, plain_appearance(rig, median_backdrop(photos))), plain_palettes(rig, 1)
-    )
-}
-renders = frames["plain"] / np.float32(255)
+seen, crushed, shown = features(tests), np.arange(len(tests)) % 2 == 1, [tests[:6]]
+
+
+def judge(name: str, frames: np.ndarray) -> None:
+    said = verdicts(frames, seen)
+    f1 = 2 * (said & crushed).sum() / (said.sum() + crushed.sum())
+    print(f"{name}: accuracy {(said == crushed).mean():.3f}, F1 {f1:.3f}", flush=True)
+    shown.append(frames[: len(shown[0])])
+    write_picture(given.work / "dents.jpg", contact_sheet(shown))
+
+
+plain = Painter(rig, plain_appearance(rig, median_backdrop(photos)))
+judge("plain", renders := painted(plain, plain_palettes(rig, 1)))
+
+ours = sim2real_env.fit(rig, given.work / "train", steps=given.some(1000, 110))
+rig = ours.rig  # at the size that the photos gave it
+judge("ours", painted(Painter(rig, ours.appearance)))
+
+renders = renders / np.float32(255)
 settings = sim2real_env.Unpaired("casnet", 16, len(photos[0]), backbone=given.backbone)
 casnet = seeded(0, lambda: METHODS["casnet"](settings, 0, renders, photos))
-Run(given.work / "casnet", [given.effort, given.backbone]).train("casnet", casnet, given.some(2000))
-frames["CASNet"] = np.concatenate([run_generator(casnet.generator, r[None]) for r in renders])
-if not (path := given.work / "translator").exists():
-    sim2real_env.fit(rig, given.work / "train", path, steps=given.some(1000, 110))
-ours = sim2real_env.load_translator(path)
-rig = ours.rig  # at the size that the photos gave it
-frames["ours"] = painted(Painter(rig, ours.appearance))
-
-seen, crushed = features(tests), np.arange(len(tests)) % 2 == 1
-for name, each in frames.items():
-    said = verdicts(each, seen)
-    f1 = 2 * (said & crushed).sum() / (said.sum() + crushed.sum())
-    print(f"{name}: accuracy {(said == crushed).mean():.3f}, F1 {f1:.3f}")
-write_picture(
-    given.work / "dents.jpg", contact_sheet([each[:6] for each in (tests, *frames.values())])
-)
+run = Run(given.work / "casnet", given.backbone)
+run.train("casnet", casnet, given.some(2000))
+judge("CASNet", np.concatenate([run_generator(casnet.generator, r[None]) for r in renders]))
+run.finish()

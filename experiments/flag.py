@@ -26,6 +26,7 @@ from experiments.common import (
 from sim2real_env import Renderer, Rig, States
 from sim2real_env.photos import contact_sheet, write_picture
 from sim2real_env.render import Painter
+from sim2real_env.rig.surface import TEXTURE_SIZE
 from sim2real_env.training import Run
 from sim2real_env.translate.backdrop import median_backdrop
 from sim2real_env.translate.lamp import find_lamp
@@ -104,14 +105,14 @@ def refined(
     return best.cost, best.x
 
 
-def fitted(photos: np.ndarray, shapes: np.ndarray, steps: int) -> Painter:
+def fitted(photos: np.ndarray, shapes: np.ndarray, steps: int, texels: int = 128) -> Painter:
     states, rigs = states_of(shapes), [rig_of(shape) for shape in shapes]
     job = PairedFit(rig, photos, states, find_lamp(rig, photos, states), rigs=rigs)
     Run().train("fitting", job, given.some(steps))
-    return Painter(rig, job.appearance())
+    return Painter(rig, job.appearance(texels))
 
 
-camera = DeformingCamera(rig, paint)
+camera = DeformingCamera(rig, paint, given.some(16, 4))
 hidden, true = (rng.uniform(LOW, HIGH, (given.some(count), 4)) for count in (80, 20))
 photos, tests = (
     photographed(
@@ -126,7 +127,7 @@ bank, renderer = rng.uniform(LOW, HIGH, (given.some(2000), 4)), Renderer(rig)
 moving = np.abs(photos.astype(int) - median_backdrop(photos)).max(-1) > 40
 outlines = ((draw(renderer, renderer.labels, shape) == FLAG).astype("f4") for shape in bank)
 shapes, costs = bank[nearest(moving.astype("f4"), outlines)], np.zeros(len(photos))
-for keep, steps in ((1, 150), (0.6, 300), (0.8, 400)):
+for keep, steps in ((1, 150), (0.6, 300), (0.8, 400))[: given.some(3, 1)]:
     best = costs.argsort()[: round(keep * len(photos))]
     painter = fitted(photos[best], shapes[best], steps)
     fake = partial(draw, painter.renderer, painter)
@@ -136,7 +137,7 @@ for keep, steps in ((1, 150), (0.6, 300), (0.8, 400)):
     ]
     costs, shapes = (np.array(column) for column in zip(*found, strict=True))
 best = costs <= 3 * np.median(costs)
-painter = fitted(photos[best], shapes[best], 1200)
+painter = fitted(photos[best], shapes[best], 1200, TEXTURE_SIZE)
 
 fakes = np.stack([draw(painter.renderer, painter.smooth, shape) for shape in true])
 on_flag = np.stack([draw(renderer, renderer.labels, shape) == FLAG for shape in true])

@@ -34,23 +34,16 @@ for name, camera in list(rig.cameras.items())[1:]:
 names = [f"{row:03d}.png" for row in range(len(train))]
 sim2real_env.write_table(work / "states.csv", rig, names, train.joints, train.planar)
 
+table, steps = work / "states.csv", given.some(1200, 20)
+translator = sim2real_env.fit(rig, work / "photos", states=table, steps=steps)
+
 rows = []
-for view, camera in {"seen": rig.cameras["middle"], "unseen": rig.camera}.items():
-    # Both are fitted alike, from the three sub-folders. Only the main camera differs.
-    cell, fitted, cloned = (
-        rig.with_camera(camera),
-        work / view,
-        work / f"{view}-policy",
-    )
-    if not fitted.exists():
-        table = work / "states.csv"
-        sim2real_env.fit(cell, work / "photos", fitted, states=table, steps=given.some(1200, 40))
-    if not cloned.exists():
-        sim2real_env.train(cell, fitted, "reach", cloned, cameras="camera", steps=given.some(1500))
-    photos, policy = shoot(work / f"{view}-test", camera, test), sim2real_env.load_policy(cloned)
+for view, name in {"seen": "middle", "unseen": rig.camera_name}.items():
+    policy = sim2real_env.train(rig, translator, "reach", cameras=name, steps=given.some(1500))
+    photos = shoot(work / f"{view}-test", rig.cameras[name], test)
     found = np.stack([policy.estimate(photo).state.planar[0] for photo in photos])
     mm = 1000 * np.linalg.norm((found - test.planar)[..., :2], axis=-1)
-    fakes = sim2real_env.load_translator(fitted).still_camera()(test)
+    fakes = translator.through(name).still_camera()(test)
     mse = np.mean((fakes / 255 - photos / 255) ** 2)
     print(f"{view}: reacher {mm.mean():.2f} mm (median {np.median(mm):.2f}), frames' MSE {mse:.1e}")
     rows.append([photos[0], fakes[0]])
