@@ -63,6 +63,25 @@ def test_every_interface_paints_at_the_size_asked_for(translator):
     np.testing.assert_array_equal(wrapped.render(), wanted)
 
 
+@pytest.mark.parametrize(("photos", "size"), [((320, 240), LARGE), ((64, 48), (192, 144))])
+def test_light_from_a_smaller_picture_stays_on_its_own_part(translator, monkeypatch, photos, size):
+    monkeypatch.setattr(context, "is_software", lambda: True)
+    appearance = replace(translator.appearance, backdrop=resize(translator.backdrop, photos))
+    painter, states = Painter(translator.rig, appearance, size), lit_states(translator.rig, 3)
+    states.object_poses[1:] = states.object_poses[0]
+    frames, (at_every_pixel, scenes) = painter(states), painter.with_depths(states)
+    gaps, labels = np.abs(frames.astype(int) - at_every_pixel).max(-1), scenes[..., 2].astype("u1")
+    square = np.ones((3, 3), "u1")
+    edges = np.stack([cv2.morphologyEx(each, cv2.MORPH_GRADIENT, square) for each in labels]) > 0
+    assert not gaps[~edges & (labels == 0)].any()
+    assert 0 < gaps[~edges & (labels > 0)].mean() < 3
+    assert gaps[edges].mean() < 5
+    one = painter(states[2])  # over a kept copy of the still parts
+    for row in (2, 1, 2):
+        last = painter(states[row])
+    np.testing.assert_array_equal(last, one)
+
+
 def test_an_enlarged_backdrop_loses_the_cameras_blur(translator):
     x, y = np.meshgrid(np.arange(640), np.arange(480))
     scene = np.dstack([128 + 60 * np.sin(x / 2.2) + 60 * np.sin(y / 3)] * 3)
@@ -103,6 +122,8 @@ def test_opencv_composes_as_the_shader_does(translator, monkeypatch, size):
 def test_a_frame_without_parts_is_the_backdrop(translator):
     nothing = np.full((1, len(translator.rig.parts), 4, 4), np.nan)
     np.testing.assert_array_equal(translator.camera()(nothing)[0], translator.backdrop)
+    large = backdrop_at(translator.appearance, LARGE)
+    np.testing.assert_array_equal(translator.camera(LARGE)(nothing)[0], large)
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ pixels show only the backdrop, so there OpenCV does it. A test holds the two tog
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -17,6 +18,9 @@ from sim2real_env.render.shading import Shading
 from sim2real_env.rig.camera import Size, resize
 
 MIN_BLUR = 0.15  # softens the stair steps of one sample a pixel
+
+Box = tuple[slice, slice]
+"""The rows and the columns of a rectangle of pixels."""
 
 
 class Composer(ABC):
@@ -59,8 +63,7 @@ class InOpenCV(Composer):
     def __init__(self, shading: Shading, appearance: Appearance) -> None:
         super().__init__(shading, appearance)
         self._pass = gl.Pass("fill.vert", "floor.frag", "#define PAINTED")
-        backdrop = backdrop_at(appearance, self._renderer.camera.size)
-        self._backdrop = cv2.cvtColor(backdrop, cv2.COLOR_RGB2RGBA)
+        self._backdrop = backdrop_at(appearance, self._renderer.camera.size)
 
     def __call__(self, painted: gl.Target, blur: float, tint: np.ndarray, out: np.ndarray) -> None:
         renderer, tiles = self._renderer, painted.tiles
@@ -69,45 +72,55 @@ class InOpenCV(Composer):
         renderer.inputs["unshadowed"] = unshadowed / 255
         floor = self._shading.floor(tiles, self._pass)
         sigma = math.sqrt(0.5 / math.log(2 * (1 - blur) / blur))  # for the kernel of `compose.frag`
-        for parts, light, headroom, frame in zip(
-            painted.staged(), floor.staged(), self._shading.headrooms, out, strict=True
+        for (parts, box), light, headroom, frame in zip(
+            self._parts(painted), floor.staged(), self._shading.headrooms, out, strict=True
         ):
-            behind = cv2.resize(light, painted.size)
-            cv2.multiply(behind, self._backdrop, behind, headroom / unshadowed)
+            cv2.resize(cv2.cvtColor(light, cv2.COLOR_RGBA2RGB), renderer.camera.size, frame)
+            cv2.multiply(frame, self._backdrop, frame, headroom / unshadowed)
+            behind = cv2.cvtColor(frame[box], cv2.COLOR_RGB2RGBA)
             self._lay_over(behind, parts, sigma, headroom)
-            cv2.cvtColor(behind, cv2.COLOR_RGBA2RGB, frame)
+            cv2.cvtColor(behind, cv2.COLOR_RGBA2RGB, frame[box])
+
+    def _parts(self, painted: gl.Target) -> Iterator[tuple[np.ndarray, Box]]:
+        """Of each tile, the rectangle of pixels that holds the parts, and where it is."""
+        for pixels in painted.staged():
+            box = box_around(pixels)
+            yield pixels[box], box
 
     def _lay_over(self, frame: np.ndarray, parts: np.ndarray, sigma: float, gain: float) -> None:
-        """Both are (H, W, 4) uint8. Only the rectangle that holds the parts is worked on."""
-        x, y, width, height = cv2.boundingRect(cv2.extractChannel(parts, 3))
-        if not width:
-            return
-        box = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
-        parts = cv2.GaussianBlur(parts[box], (3, 3), sigma, borderType=cv2.BORDER_REPLICATE)
-        cover, frame = cv2.extractChannel(parts, 3), frame[box]
+        """Both are (H, W, 4) uint8."""
+        parts = cv2.GaussianBlur(parts, (3, 3), sigma, borderType=cv2.BORDER_REPLICATE)
+        cover = cv2.extractChannel(parts, 3)
         if gain != 1:
             cv2.convertScaleAbs(parts, parts, gain)
         outline = (cover - 1 < 254).ravel().nonzero()[0]  # 0 wraps round to 255
         if len(outline):
-            pixels, share = _words(parts), cover.take(outline) * np.float32(1 / 255)
-            own, behind = _planes(pixels.take(outline)), _planes(_words(frame).flat[outline])
+            pixels, share = words(parts), cover.take(outline) * np.float32(1 / 255)
+            own, behind = _planes(pixels.take(outline)), _planes(words(frame).take(outline))
             shown = (1 - share) * behind
             as_light = np.sqrt(own * own / share + shown * behind)
             mixed = cv2.addWeighted(
                 own + shown, 1 - self._optical, as_light, self._optical, 0, dtype=cv2.CV_8U
             )
-            pixels.put(outline, _words(cv2.transpose(mixed)))
+            pixels.put(outline, words(cv2.transpose(mixed)))
         cv2.copyTo(parts, cover, frame)
 
 
-def _words(pixels: np.ndarray) -> np.ndarray:
+def box_around(pixels: np.ndarray) -> Box:
+    """What holds all but the zeros of (H, W, 4) uint8 pixels once they are blurred. Never empty."""
+    x, y, width, height = cv2.boundingRect(pixels.reshape(len(pixels), -1))
+    left, right = max(x // 4 - 1, 0), min((x + width + 3) // 4 + 1, pixels.shape[1])
+    return slice(max(y - 1, 0), min(y + height + 1, len(pixels))), slice(left, right)
+
+
+def words(pixels: np.ndarray) -> np.ndarray:
     """A view with one number for each RGBA pixel, which is far quicker to index."""
     return pixels.view(np.uint32)
 
 
-def _planes(words: np.ndarray) -> np.ndarray:
-    """(4, P) float32 channels of P pixels."""
-    return words.view(np.uint8).reshape(-1, 4).T.astype(np.float32, order="C")
+def _planes(pixels: np.ndarray) -> np.ndarray:
+    """(4, P) float32 channels of P `words`."""
+    return pixels.view(np.uint8).reshape(-1, 4).T.astype(np.float32, order="C")
 
 
 def backdrop_at(appearance: Appearance, size: Size) -> np.ndarray:

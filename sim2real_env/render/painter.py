@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import cv2
 import moderngl
@@ -11,6 +12,7 @@ from sim2real_env.errors import Sim2RealError
 from sim2real_env.render import context, gl
 from sim2real_env.render.appearance import Appearance
 from sim2real_env.render.composing import MIN_BLUR, Composer, InOpenCV, InShader
+from sim2real_env.render.enlarging import PRELUDE, Enlarging, light_step
 from sim2real_env.render.scenes import Poses
 from sim2real_env.render.shading import LARGE_PIXELS, Lamp, Shading
 from sim2real_env.rig import Rig
@@ -85,7 +87,8 @@ class Painter:
         blur = min(max(variance, MIN_BLUR), MAX_BLUR)
         x, y = (0.0, 0.0) if jitter is None else jitter
         renderer.inputs["jitter"] = x / width, y / height
-        done, draw_scene = 0, self.shading.strips_of(poses)
+        enlarging = None if buffers or jitter is not None else self._enlarging
+        done, draw_scene = 0, self.shading.strips_of(poses, enlarging.size if enlarging else None)
 
         def fill(tiles: int, out: np.ndarray) -> None:
             nonlocal done
@@ -95,20 +98,33 @@ class Painter:
                 texture.write(np.ascontiguousarray(palette[done : done + tiles], np.float32))
                 renderer.inputs["palette"] = texture
             scene = draw_scene(tiles)
-            self._composer(self._paint_over(scene), blur, self._floor_tint, out)
+            painted = self._paint_over(scene, packed=bool(enlarging))
+            (enlarging or self._composer)(painted, blur, self._floor_tint, out)
             for attachment, kept in enumerate(buffers):
                 kept.append(scene.read(attachment))
             done += tiles
 
         return renderer.collect(poses, 3, np.uint8, fill)
 
-    def _paint_over(self, scene: gl.Target) -> gl.Target:
-        renderer = self.renderer
+    def _paint_over(self, scene: gl.Target, packed: bool) -> gl.Target:
+        """The parts' colours or, if `packed`, their light and their labels."""
+        renderer, formats = self.renderer, [(4, "f1")] * (1 + packed)
+        shader, own_inputs = self._light_pass if packed else (self._pass, {})
         # Testing against the scene's depth spares the background the light network.
-        painted = renderer.target("painted", scene.tiles, scene.size, [(4, "f1")], depth=scene)
+        painted = renderer.target(
+            f"painted {packed}", scene.tiles, scene.size, formats, depth=scene
+        )
         painted.buffer.clear()
-        self._pass.draw(painted, renderer.inputs, moderngl.DEPTH_TEST, ">")
+        shader.draw(painted, renderer.inputs | own_inputs, moderngl.DEPTH_TEST, ">")
         return painted
+
+    @cached_property
+    def _enlarging(self) -> Enlarging | None:
+        appearance, camera = self.appearance, self.renderer.camera
+        step = light_step(camera.size, appearance.backdrop.shape[1::-1])
+        if step > 1 and appearance.light and camera.mount is None and context.is_software():
+            return Enlarging(self.shading, appearance, step)
+        return None
 
     @cached_property
     def _composer(self) -> Composer:
@@ -118,12 +134,22 @@ class Painter:
 
     @cached_property
     def _pass(self) -> gl.Pass:
+        return self._painting("")
+
+    @cached_property
+    def _light_pass(self) -> tuple[gl.Pass, dict[str, Any]]:
+        """With the rays of its own, smaller picture."""
+        assert self._enlarging
+        shader, camera = self._painting(PRELUDE), self.renderer.camera.resized(self._enlarging.size)
+        return shader, {"rays": shader.texture(camera.pixel_rays)}
+
+    def _painting(self, prelude: str) -> gl.Pass:
         appearance, inputs = self.appearance, self.renderer.inputs
         network = _light_source(appearance.light) if appearance.light else ""
         paint = gl.Pass(
-            "fill.vert", "paint.frag", f"#define PAINTED\n{self.renderer.prelude}{network}"
+            "fill.vert", "paint.frag", f"{prelude}#define PAINTED\n{self.renderer.prelude}{network}"
         )
-        if appearance.textures is not None:
+        if appearance.textures is not None and "textures" not in inputs:
             inputs["textures"] = paint.texture(self._band_limited(appearance.textures), smooth=True)
         return paint
 

@@ -19,6 +19,11 @@ MAX_PIXELS = 130_000_000  # at 16 bytes each, just under the 2 GiB of Mesa's lar
 _MIN_TILE_ROWS = 192  # a strip of shadow maps must fit too
 _SMALL_PIXELS = 128 * 128  # up to here, triangles cost more than pixels
 _CLOSE_UP_EDGE_M = 0.012  # the lens bends only vertices, and a mounted one comes close to parts
+_KINDS = {  # of drawing, with their attachments
+    "UVL": [(4, "f4")],  # and depth
+    "NORMALS": [(4, "f4"), (4, "f2")],  # the same, then normals
+    "TEXELS": [(4, "f1")],  # RGB from the input `textures`, and the label
+}
 
 Poses = States | np.ndarray
 """States, or the (N, parts, 4, 4) part-to-base transforms of `Rig.poses`."""
@@ -38,7 +43,7 @@ class Renderer:
             raise Sim2RealError(f"An image's sides must be 1 to {MAX_SIDE}, not {self.size}.")
         self.inputs: dict[str, Any] = {"jitter": (0.0, 0.0)}
         self._targets: dict[tuple[str, int], gl.Target] = {}
-        self._passes: dict[bool, Solids | Culled] = {}
+        self._passes: dict[tuple[str, Size], Solids | Culled] = {}
         self._still = (rig.part_bodies == 0) | (rig.part_bodies > len(rig.arm))
         self.camera = rig.camera
         self.aim(rig.camera)
@@ -74,11 +79,11 @@ class Renderer:
 
     def scenes(self, poses: Poses) -> np.ndarray:
         """(N, H, W, 3) float32: u, v and a whole-number label. The background is all zeros."""
-        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, False).read(0, out))
+        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n).read(0, out))
 
     def depths(self, poses: Poses) -> np.ndarray:
         """(N, H, W, 4) float32: a scene, then metres along the camera's axis."""
-        return self.collect(poses, 4, np.float32, lambda n, out: self.draw(n, False).read(0, out))
+        return self.collect(poses, 4, np.float32, lambda n, out: self.draw(n).read(0, out))
 
     def labels(self, poses: Poses) -> np.ndarray:
         """(N, H, W) uint8."""
@@ -86,7 +91,9 @@ class Renderer:
 
     def normals(self, poses: Poses) -> np.ndarray:
         """(N, H, W, 3) float32 in the base frame."""
-        return self.collect(poses, 3, np.float32, lambda n, out: self.draw(n, True).read(1, out))
+        return self.collect(
+            poses, 3, np.float32, lambda n, out: self.draw(n, "NORMALS").read(1, out)
+        )
 
     def collect(
         self, poses: Poses, channels: int, dtype: type, fill: Callable[[int, np.ndarray], Any]
@@ -124,20 +131,20 @@ class Renderer:
             self._targets[name, tiles] = gl.Target(layout[0], tiles, *layout[1:], **options)
         return self._targets[name, tiles]
 
-    def draw(self, tiles: int, normals: bool) -> gl.Target:
-        """Draw the uploaded poses."""
-        if normals not in self._passes:
+    def draw(self, tiles: int, kind: str = "UVL", size: Size | None = None) -> gl.Target:
+        """Draw the uploaded poses as one of `_KINDS`, by default at the camera's size."""
+        size = size or self.camera.size
+        if (kind, size) not in self._passes:
             prelude = self.prelude + "#define UNDER_TABLE\n" * _reaches_under_table(self.rig)
-            shaders = "scene.vert", "scene.frag", prelude + "#define NORMALS" * normals
+            shaders = "scene.vert", "scene.frag", f"{prelude}#define {kind}"
             meshes = self.meshes()
-            self._passes[normals] = (
+            self._passes[kind, size] = (
                 self.solids(shaders, *_attributes(meshes))
                 if self.camera.mount is None
                 else Culled(shaders, *_attributes(meshes), self.camera)
             )
-        formats = [(4, "f4"), (4, "f2")][: 1 + normals]
-        target = self.target(f"scene{normals}", tiles, self.camera.size, formats, depth=True)
-        if isinstance(solids := self._passes[normals], Culled):
+        target = self.target(f"{kind} {size}", tiles, size, _KINDS[kind], depth=True)
+        if isinstance(solids := self._passes[kind, size], Culled):
             solids.draw(target, self.inputs, self._rows)
         else:
             solids.draw(target, self.inputs, self.strip)

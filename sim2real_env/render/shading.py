@@ -137,14 +137,17 @@ class Shading:
         self.headrooms: list[float] = []  # of the tiles last drawn; see `exposure.glsl`
         self._laid_out: tuple[Lamp, bytes, np.ndarray] | None = None
 
-    def strips_of(self, poses: Poses) -> Callable[[int], gl.Target]:
-        """A function that draws the next so many tiles of `poses`, each under its own light."""
+    def strips_of(self, poses: Poses, size: Size | None = None) -> Callable[[int], gl.Target]:
+        """A function that draws the next so many tiles of `poses`, each under its own light.
+
+        `size` is that of the scenes, if not the camera's.
+        """
         lights = poses.lights if isinstance(poses, States) else usual_lights(len(poses))
         key = self.lamp, lights.tobytes()
         if self._laid_out is None or self._laid_out[:2] != key:  # a light lasts a whole episode
             self._laid_out = *key, _light_rows(self.lamp, lights)
         rows = self._laid_out[2]
-        return lambda tiles: self._draw(rows[self.renderer.strip.start :][:tiles])
+        return lambda tiles: self._draw(rows[self.renderer.strip.start :][:tiles], size)
 
     def features(self, poses: Poses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pixel: the scene with depth, the surface features and the floor features.
@@ -179,7 +182,7 @@ class Shading:
         inputs["floor_shade"] = target.textures[0]
         return target
 
-    def _draw(self, lights: np.ndarray) -> gl.Target:
+    def _draw(self, lights: np.ndarray, size: Size | None) -> gl.Target:
         """Draw the uploaded poses and their shadows, and leave the results among the inputs."""
         renderer, inputs, tiles = self.renderer, self.renderer.inputs, len(lights)
         inputs["lights"] = renderer.target("lights", tiles, (9, 1), [(4, "f4")]).textures[0]
@@ -201,7 +204,7 @@ class Shading:
         contacts = renderer.target("contacts", tiles, self.floor_size, [(1, "f1")])
         contacts.buffer.clear()
         contact.draw(contacts, inputs, moderngl.BLEND)
-        scene = renderer.draw(tiles, normals=True)
+        scene = renderer.draw(tiles, "NORMALS", size)
         inputs["scene"], inputs["normals"] = scene.textures
         inputs["contacts"] = contacts.textures[0]
         return scene

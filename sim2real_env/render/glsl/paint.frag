@@ -1,17 +1,23 @@
-// The colour of each pixel that shows a part.
+// The colour of each pixel that shows a part or, if PACKED, its light for `enlarging.py`.
 #include "features.glsl"
 #include "exposure.glsl"
 flat in vec4 shading;  // gains by the normal and the lamp; remainder.y is one on all parts
 flat in vec3 part_gain;  // the camera's
-out vec4 painted;
+layout(location = 0) out vec4 painted;
+#ifdef PACKED  // the highest gain, and the level of no offset
+layout(location = 1) out vec4 label;
+#endif
 
 #ifdef LEARNED
 // Projection, then the light network, whose weights the prelude holds as `light`.
 uniform sampler2DArray textures;
 
+vec4 texel;
+mat2x4 lit;  // a gain less one, and an offset
+
 vec3 colour_of(vec3 uvl, mat3x4 features) {
-    vec4 texel = textureLod(textures, vec3(uvl.xy, uvl.z - 1.0), 0.0);
-    mat2x4 lit = light(features[0], features[1], features[2], 2.0 * texel - 1.0);
+    texel = textureLod(textures, vec3(uvl.xy, uvl.z - 1.0), 0.0);
+    lit = light(features[0], features[1], features[2], 2.0 * texel - 1.0);
     return texel.rgb * (1.0 + lit[0].rgb) + lit[1].rgb;
 }
 #else
@@ -35,4 +41,13 @@ void main() {
     mat3x4 features = surface_features(seen.w);
     float gain = exp(remainder.y + dot(shading, vec4(features[0].xyz, features[2].x)));
     painted = vec4(min(gain * part_gain * colour_of(seen.xyz, features), 1.0) * exposed(), 1.0);
+#ifdef PACKED
+    // One gain for the three channels, lowered until the offsets that restore this colour fit.
+    vec3 raised = max(painted.rgb, 0.0) + PACKED.y, most = min(raised, 1.0) / max(texel.rgb, 1e-3);
+    gain *= dot(part_gain * exposed(), 1.0 + lit[0].rgb) / 3.0;
+    float share = clamp(min(min(gain, most.r), min(most.g, most.b)) / PACKED.x, 0.0, 1.0);
+    share = floor(255.0 * share) / 255.0;
+    painted = vec4(raised - PACKED.x * share * texel.rgb, share);
+    label = vec4(seen.z / 255.0);
+#endif
 }
