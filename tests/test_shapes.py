@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 
 from sim2real_env import Renderer, fit, load_translator
+from sim2real_env.fitting.carving import SizeFit
 from sim2real_env.fitting.deformation import refine_shapes
-from sim2real_env.fitting.outlines import outlines_of
+from sim2real_env.fitting.outlines import Outlines, outlines_of
 from sim2real_env.fitting.shapes import learn_shape, shows_shape, with_object_surfaces
 from tests.tabletop import RED, layouts, objective_of, painted, photos_of, rig_with, saved
 
@@ -60,6 +62,19 @@ def test_a_shape_is_learned_from_rough_places_and_keeps_the_declared_origin(bott
     assert overlap(with_object_surfaces(declared, [shape.surface]), bottle) > 0.9
     np.testing.assert_allclose(shape.surface.mesh.bounds, bottle.objects[0].bounds, atol=0.001)
     assert np.median(np.linalg.norm(states.positions - truth.positions, axis=-1)) < 0.0025
+
+
+def test_a_ray_that_meets_an_object_just_above_its_foot_is_inside_it(tmp_path):
+    rig = rig_with(tmp_path, a=BOX)
+    eye, front_m = np.array([0.4, 0, 0.4]), rig.objects[0].bounds[1, 0]
+    aims = np.array([[front_m, 0, 0.006], [front_m + 0.006, 0, 0]]) - eye
+    directions = (aims / np.linalg.norm(aims, axis=1, keepdims=True)).astype(np.float32)
+    rays = np.zeros(2, int), directions, np.zeros(2, np.float32)
+    outlines = Outlines(np.zeros((1, 2), int), eye[None].astype(np.float32), *rays, 0.002, 1.0)
+    job = SizeFit(rig.objects[0], outlines, posed=True)
+    inside, outside = job._clearances(torch.arange(2), job._field()).tolist()
+    assert inside < -2
+    assert outside == pytest.approx(3, abs=0.3)  # pixels
 
 
 def test_a_box_that_was_measured_wrongly_is_resized_and_stays_a_box(tmp_path):

@@ -127,16 +127,20 @@ class SizeFit(Job):
         with torch.no_grad():
             crossings = (self._box[:, None] - eyes) / (directions + 1e-9)
             near, far = crossings.amin(0).amax(1), crossings.amax(0).amin(1)
-            best, reach = (near + far) / 2, (far - near).clamp(min=0) / 2
+            # Past the table a ray would meet the mirror image, and say nothing of the foot.
+            far = torch.where(
+                directions[:, 2] < 0, far.minimum(-eyes[:, 2] / directions[:, 2]), far
+            )
+            best, reach = (near.minimum(far) + far) / 2, (far - near).clamp(min=0) / 2
             for count in search:
                 lengths = best[:, None] + reach[:, None] * torch.linspace(-1, 1, count)
+                lengths = lengths.minimum(far[:, None])
                 values = self._read(field, eyes, directions, lengths)
                 best, reach = (
                     lengths.gather(1, values.argmin(1, True))[:, 0],
                     1.6 * reach / (count - 1),
                 )
-        depth = -eyes[:, 2] - best * directions[:, 2]
-        return torch.maximum(self._read(field, eyes, directions, best[:, None])[:, 0], depth)
+        return self._read(field, eyes, directions, best[:, None])[:, 0]
 
     def _errors(self, rows: Tensor, field: Tensor, softness: float, turn: float = 0.0) -> Tensor:
         """Each ray's chance of being drawn on the wrong side of the outline."""
@@ -216,9 +220,10 @@ class Carving(SizeFit):
         self._declared = torch.from_numpy(
             gaussian_filter(self._declared.numpy(), 0.4, mode="nearest")
         )
-        self._band = float((self._declared.abs() < 2.2 * self._voxel).sum())
         self._edges = [self._declared.diff(2, axis).abs() / self._voxel for axis in range(3)]
-        can_turn = bool((self._declared - self._declared.flip(0, 1)).abs().mean() < 0.2)
+        near = self._declared.abs() < 2.2 * self._voxel  # farther out, distances are rough
+        can_turn = bool((self._declared - self._declared.flip(0, 1))[near].abs().mean() < 0.2)
+        self._band = float(near.sum())
         self._symmetric, self._symmetry = can_turn and symmetric, can_turn * _SYMMETRY
         sides = np.array(self._declared.shape)
         self._layers = [

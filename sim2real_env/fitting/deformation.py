@@ -61,10 +61,10 @@ class Deformations:
             np.diag([0.0] * 3 + [_BUMP_PRIOR] * len(self._centres) + [_SLIDE_PRIOR]) * sightings
         )
         # A ruler errs by a length, so a long side's share of error is the smaller.
-        weights = np.ptp(self._part.declared_bounds, axis=0) ** 2
-        weights /= weights.mean()
+        sides = np.ptp(self._part.declared_bounds, axis=0)
+        weights = np.maximum(sides**2 / (sides**2).mean(), 1)
         # Bumps can stand in for any width, so only the ruler holds a carved shape's size.
-        resizing = 0 if len(self._centres) else np.outer(weights, weights) / 3
+        resizing = 0 if len(self._centres) else np.outer(weights, weights) / weights.sum()
         hessian[:3, :3] = _PROPORTIONS_PRIOR * sightings * (np.diag(weights) - resizing)
         hessian[:3, :3] += 5 * np.eye(3)
         excess = stretch_of(self._part, self._part.mesh) - 1

@@ -37,7 +37,7 @@ ROUNDS: dict[Unknown | None, tuple[Round, ...]] = {
         Round(120, 0.95, align=True),
         Round(100, 0.95, scan=False),
         Round(100, 0.95),
-        *[Round(100, 0.95, scan=False)] * 3,
+        Round(100, 0.95, scan=False),
     ),
     "joints": (
         Round(150, 1.0, new_lamp=True, shapes=True, align=True),

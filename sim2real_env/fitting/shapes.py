@@ -18,6 +18,7 @@ _MIN_SIGHTINGS = 10
 _MAX_UNSEEN_RAD = np.radians(100)  # between the sides that the photos show
 _DEPARTS_PX = 0.75  # noise and shadows alone move an outline by about half a pixel
 _TOLERANCE_M = 6e-4
+_MOST_CARVINGS = 2
 _SIZE_STEPS, _CARVING_STEPS = 100, 200
 SHAPE_PLAN = {SizeFit.work: 1.5 * _SIZE_STEPS + _CARVING_STEPS}
 
@@ -69,13 +70,23 @@ def learn_shape(part: Part, outlines: Outlines, posed: bool, symmetric: bool) ->
     if posed:
         return Shape(prepare_surface(mesh, _TOLERANCE_M), True, carving.motions())
     # Outlines seen from above overstate a top by about a pixel.
-    height_m, ruler_m = mesh.bounds[1, 2], part.declared_bounds[1, 2] + outlines.pixel_m
-    if ruler_m < height_m < min((1 + 1.5 * MAX_RESCALE) * ruler_m, 0.8 * outlines.eyes[:, 2].min()):
-        mesh = carving.lowered(mesh, ruler_m)
-    surface = prepare_surface(_to_the_ruler(part, mesh), _TOLERANCE_M)
-    placed = SizeFit(replace(part, source=surface), outlines, posed, resizes=False)
-    placed.start_from(carving)
-    _trained(placed, _SIZE_STEPS // 2)
+    ruler_m = part.declared_bounds[1, 2] + outlines.pixel_m
+    highest_m = min((1 + 1.5 * MAX_RESCALE) * ruler_m, 0.8 * outlines.eyes[:, 2].min())
+    for left in range(_MOST_CARVINGS)[::-1]:
+        height_m = mesh.bounds[1, 2]
+        if ruler_m < height_m < highest_m:
+            mesh = carving.lowered(mesh, ruler_m)
+        surface = prepare_surface(_to_the_ruler(part, mesh), _TOLERANCE_M)
+        placed = SizeFit(replace(part, source=surface), outlines, posed, resizes=False)
+        placed.start_from(carving)
+        _trained(placed, _SIZE_STEPS // 2)
+        if not (left and ruler_m + outlines.pixel_m / 2 < height_m < highest_m):
+            break
+        # It stood too near, so a part of its foot was carved away. From farther back, less is.
+        carving = Carving(part, outlines, posed, symmetric)
+        carving.start_from(placed)
+        _trained(carving, _CARVING_STEPS)
+        mesh = carving.mesh() or mesh
     return Shape(surface, True, placed.motions())
 
 
