@@ -124,6 +124,12 @@ def skip(plan: Plan) -> None:
         bar.forecast.left.update(bar.forecast.without(plan))
 
 
+def expect(plan: Plan) -> None:
+    """All that is left of these kinds, now that it is known."""
+    if (bar := _bar.get()) is not None:
+        bar.forecast.left.update(plan)
+
+
 def counted(
     items: Iterable[T], name: str, count: int | None = None, work: Work = ITEM
 ) -> Iterator[T]:

@@ -1,6 +1,7 @@
 """The one training loop, for translators and policies alike: progress, previews and resuming."""
 
 import math
+import re
 import shutil
 import time
 from abc import ABC, abstractmethod
@@ -170,7 +171,8 @@ class Run:
         saved_at, seed = time.monotonic(), self.seed_for(name)
         job.model.train()
         skip({job.work: start})
-        for step in counted(range(start, steps), name, work=job.work):
+        title = re.sub(r" \([0-9a-f]{4,}\)", "", name)  # a digest only tells checkpoints apart
+        for step in counted(range(start, steps), title, work=job.work):
             for group, rate in zip(groups, rates, strict=True):
                 group["lr"] = rate * job.rate(step / steps)
             losses = job.step(step / steps, np.random.default_rng([seed, step]))

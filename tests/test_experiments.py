@@ -81,7 +81,7 @@ def test_dents(figures, half_size, small_vgg, monkeypatch):
 
     monkeypatch.setattr(DeformingCamera, "shoot", noting)
     monkeypatch.setattr("sim2real_env.fit", told)
-    monkeypatch.setattr("sim2real_env.fitting.self_pairing.shows_shape", lambda outlines: False)
+    monkeypatch.setattr("sim2real_env.fitting.reshaping.shows_shape", lambda outlines: False)
     scores, work = figures("dents", "--backbone", str(small_vgg))
     assert np.shape(scores) == (3, 2)
     _, plain, ours, _ = np.split(read_photo(work / "dents.jpg").astype(int), 4)

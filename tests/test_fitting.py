@@ -170,7 +170,7 @@ def test_self_pairing_asks_about_twins_then_finds_all_and_sets_a_spoilt_photo_as
     tmp_path, monkeypatch
 ):
     # The declared shapes are true here, and learning them would take most of the time.
-    monkeypatch.setattr("sim2real_env.fitting.self_pairing.shows_shape", lambda outlines: False)
+    monkeypatch.setattr("sim2real_env.fitting.reshaping.shows_shape", lambda outlines: False)
     cube, balls = "box: [0.05, 0.05, 0.05]", "sphere: 0.022, count: 2"
     rig = rig_with(tmp_path, a=cube, b=cube, ball=balls)
     cell, states, new = painted(rig, RED, BLUE, GREEN, GREEN), layouts(rig, 24), layouts(rig, 5, 1)

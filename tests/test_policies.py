@@ -13,6 +13,7 @@ from sim2real_env.perception.training import new_estimator
 from sim2real_env.photos import read_photo
 from sim2real_env.policies.scoring import errors_against
 from sim2real_env.rig.sampling import sample_joints
+from sim2real_env.training import weights_of
 
 
 def test_the_shipped_policies_on_photos_that_they_have_not_seen(reacher, imitator, tmp_path):
@@ -62,6 +63,15 @@ def test_the_kinematic_fit_recovers_joints_despite_a_wild_crop(imitator):
         found[3] *= -1
         fitted, _ = KinematicFit(rig, anchors)(crops, found, np.full(found.shape, 50))
         np.testing.assert_allclose(fitted, joints, atol=0.01)
+
+
+def test_only_translated_frames_go_on_from_the_translators_initialiser(rig, translator):
+    def distance(look):
+        learned = weights_of(train(rig, translator, "reach", look=look, steps=1).estimator)
+        return np.abs(learned[layer] - start[layer]).max()
+
+    start, layer = translator.record["initialisers"]["objects"], "crop_net.mix.2.weight"
+    assert distance("translated") < 0.001 < 0.01 < distance("randomised")
 
 
 def test_a_short_cloning_run_finds_objects(rig, translator):

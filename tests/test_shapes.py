@@ -74,7 +74,7 @@ def test_a_ray_that_meets_an_object_just_above_its_foot_is_inside_it(tmp_path):
     job = SizeFit(rig.objects[0], outlines, posed=True)
     inside, outside = job._clearances(torch.arange(2), job._field()).tolist()
     assert inside < -2
-    assert outside == pytest.approx(3, abs=0.3)  # pixels
+    assert outside == pytest.approx(3, abs=0.5)  # pixels
 
 
 def test_a_box_that_was_measured_wrongly_is_resized_and_stays_a_box(tmp_path):

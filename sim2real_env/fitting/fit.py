@@ -23,6 +23,7 @@ from sim2real_env.fitting.head_start import TEXTURE_STEPS, HeadStart
 from sim2real_env.fitting.inheriting import InheritingFit
 from sim2real_env.fitting.judging import JUDGING, judge_camera, judge_fit
 from sim2real_env.fitting.pairing import Pairing, recentred
+from sim2real_env.fitting.rounds import MOST_PHOTOS, ROUNDS
 from sim2real_env.fitting.self_pairing import SelfPairing
 from sim2real_env.fitting.shapes import with_object_surfaces
 from sim2real_env.fitting.state_search import StateSearch
@@ -31,7 +32,7 @@ from sim2real_env.perception.initialiser import halved
 from sim2real_env.perception.locating import lacks_openings, unknowns_of
 from sim2real_env.photos import Photos
 from sim2real_env.plugins import plugin
-from sim2real_env.progress import progress, together
+from sim2real_env.progress import expect, progress, together
 from sim2real_env.render import Appearance
 from sim2real_env.rig import Rig, States, StateTable, load_rig
 from sim2real_env.rig.camera import resize
@@ -145,6 +146,7 @@ def _fit_textures(
         check_pose(rig, small, states)
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
     inputs = [rig_to_tree(unhinted), photos, vars(states), steps, *(s.photos for s in others)]
+    inputs.append(repr((MOST_PHOTOS, ROUNDS)))  # another release's checkpoints would not match
     run = Run(
         path, inputs if head is None else [inputs, head.old.appearance.textures], seed, logdir
     )
@@ -152,10 +154,11 @@ def _fit_textures(
     search = StateSearch(unknowns, lacks_openings(rig, table))
     pairer = SelfPairing(run, rig, small, states, search, effort)
     pairs = is_fixed and bool(head or unknowns or rig.objects or search.seeks_openings)
+    usual = _RESUMED_STEPS if unknowns and small is photos else STEPS
     given = run, small, states, unknowns, effort
     plan = together(
         (head.plan(*given) if head else pairer.plan) if pairs else {},
-        PairedFit.plan(sum(each.photos.size for each in shots) / 3, steps or _RESUMED_STEPS),
+        PairedFit.plan(sum(each.photos.size for each in shots) / 3, steps or usual),
         {FINDING_LAMP: 1, JUDGING: len(photos) * is_fixed},
     )
     with progress("fitting", plan):
@@ -217,6 +220,7 @@ def _fit_to_states(
         sought[head.kept], most_steps = False, TEXTURE_STEPS  # a known object may be left out
     name = f"fitting ({fingerprint(vars(states))[:4]})"
     steps = steps or min(most_steps, job.enough_steps)
+    expect({job.work: steps * job.sees_parts})
     curves = run.train(name, job, steps) if job.sees_parts else {}
     translator = TextureTranslator(rig, _with_every_backdrop(rig, job), {})
     lights = judge_fit(run, translator, photos, states, sought) if is_fixed else states.lights

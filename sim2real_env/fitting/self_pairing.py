@@ -14,6 +14,7 @@ from sim2real_env.fitting.identity import quarter_turns, true_order, twins_of
 from sim2real_env.fitting.judging import Fits
 from sim2real_env.fitting.outlines import outlines_of
 from sim2real_env.fitting.pairing import Pairing
+from sim2real_env.fitting.reshaping import reshaped, take_better
 from sim2real_env.fitting.rounds import (
     FIRST_INITIALISER_STEPS,
     LAST_ROUND,
@@ -21,7 +22,7 @@ from sim2real_env.fitting.rounds import (
     ROUNDS,
     Round,
 )
-from sim2real_env.fitting.shapes import SHAPE_PLAN, learn_shape, shows_shape, with_object_surfaces
+from sim2real_env.fitting.shapes import SHAPE_PLAN, with_object_surfaces
 from sim2real_env.fitting.state_search import DESCENDING, SCANNING, StateSearch, guess_of
 from sim2real_env.fitting.yaw import align_yaws
 from sim2real_env.perception.coarse_to_fine import CoarseToFine
@@ -42,7 +43,6 @@ from sim2real_env.translate.paired import PairedFit
 
 _ROUND_TEXTURE_SIZE = 128
 _TRIAL, _TRIAL_PHOTOS = Round(80), 36
-_WORTH_RESHAPING = 0.15  # of an object's cost
 _SETTLED = 2e-4  # of an object's distance from the camera
 
 
@@ -243,43 +243,12 @@ class SelfPairing:
         assets: list[list[int]],
         symmetric: bool,
     ) -> None:
-        """Outlines mislead where a thing is like the backdrop, so a shape must also fit better."""
-        rows, posed = (
-            spread(len(self._photos), MOST_PHOTOS["objects"]),
-            "objects" not in self._unknowns,
-        )
-        found = outlines_of(objective, self._photos[rows], pairing.states[rows])
-        trial = replace(
-            pairing,
-            states=pairing.states.copy(),
-            surfaces=list(pairing.surfaces),
-            carved=pairing.carved.copy(),
-        )
-        changed, poses = [], trial.states.object_poses
-        for alike, outlines in zip(self._rig.assets, found, strict=True):
-            if alike not in assets or outlines is None or not shows_shape(outlines):
-                continue
-            shape = learn_shape(self._rig.objects[alike[0]], outlines, posed, symmetric)
-            if shape.carved or shape.is_resized:
-                photo, k = outlines.sightings.T
-                poses[rows[photo], k] = poses[rows[photo], k] @ shape.motions
-                trial.carved[alike] = shape.carved
-                for k in alike:
-                    trial.surfaces[k] = shape.surface
-                changed.append(alike)
-        if not changed:
-            return
-        gains = self._gains(pairing, trial)
-        for alike in changed:
-            if np.nanmedian(gains[:, alike]) > (
-                0 if pairing.carved[alike[0]] else _WORTH_RESHAPING
-            ):
-                pairing.states.object_poses[:, alike], pairing.carved[alike] = (
-                    poses[:, alike],
-                    trial.carved[alike],
-                )
-                for k in alike:
-                    pairing.surfaces[k] = trial.surfaces[k]
+        rows = spread(len(self._photos), MOST_PHOTOS["objects"])
+        outlines = outlines_of(objective, self._photos[rows], pairing.states[rows])
+        posed = "objects" not in self._unknowns
+        trial, changed = reshaped(self._rig, pairing, rows, outlines, assets, posed, symmetric)
+        if changed:
+            take_better(pairing, trial, changed, self._gains(pairing, trial))
 
     def _gains(self, old: Pairing, new: Pairing) -> np.ndarray:
         """(N, K) in some photos: the share of each object's cost that `new` saves, painted anew."""
