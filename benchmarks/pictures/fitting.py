@@ -3,9 +3,11 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 import sim2real_env
 from benchmarks.pictures.sheets import Panel, Sheet, right, wrong
-from benchmarks.pictures.stage import RIG, RIG_FILE, moved, refusal
+from benchmarks.pictures.stage import RIG, RIG_FILE, refusal
 from harness.cells import GRASP
 from sim2real_env.photos import read_photo
 
@@ -24,10 +26,17 @@ def preview(work: Path) -> Sheet:
 
 
 def refused(work: Path) -> Sheet:
-    """The objects' true places are given, and the camera is 3 cm off."""
+    """The table that it is given puts each object 3 cm off."""
     if not (shown := work / "refused.preview.png").exists():
-        off = RIG.with_camera(moved(RIG.camera, (0.03, 0, 0), (0, 0, 0)))
-        refusal(lambda: _fit_known(off, out=work / "refused", steps=100), "do not bear out")
+        table = sim2real_env.read_table(GRASP / "val.csv", RIG)
+        true, off = table.states, work / "off.csv"
+        places = true.planar + np.array([0, 0.03, 0])
+        sim2real_env.write_table(
+            off, RIG, table.photos, true.joints, places, openings=true.openings
+        )
+        refusal(
+            lambda: _fit_known(RIG, states=off, out=work / "refused", steps=100), "do not bear out"
+        )
     sheet = read_photo(shown)
     first_part = sheet[: sheet.shape[1] // 3]  # two rows of six squares
     return [[wrong(first_part, "the cube's fakes are unlike the photos above them")]]
@@ -40,7 +49,7 @@ def asked(work: Path) -> Sheet:
         if not (work / "photos.csv").exists():
             sim2real_env.photograph(rig, work / "photos", 20)
         refusal(
-            lambda: sim2real_env.fit(rig, work / "photos", work / "asked", steps=600),
+            lambda: sim2real_env.fit(rig, work / "photos", work / "asked", steps=300),
             "Shape cannot tell",
         )
     return [[Panel(read_photo(shown), "Asked: which of these is the cube, and which the die?")]]
