@@ -145,14 +145,14 @@ def _fit_textures(
     if is_fixed and head is None and "joints" not in unknowns:
         check_pose(rig, small, states)
     unhinted = replace(rig, parts=tuple(replace(part, colour=None) for part in rig.parts))
-    inputs: list[object] = [
+    inputs = [
         rig_to_tree(unhinted),
         photos,
         vars(states),
         steps,
         *(s.photos for s in others),
+        repr((MOST_PHOTOS, ROUNDS)),  # another release's checkpoints would not match
     ]
-    inputs.append(repr((MOST_PHOTOS, ROUNDS)))  # another release's checkpoints would not match
     run = Run(
         path, inputs if head is None else [inputs, head.old.appearance.textures], seed, logdir
     )

@@ -171,8 +171,7 @@ class SelfPairing:
 
     def _objective(self, name: str, plan: Round, pairing: Pairing) -> PhotometricObjective:
         """With the appearance fitted further, to the photos that the pairing explains best."""
-        best = self._best(pairing, max(1, round(plan.keep * len(self._photos))))
-        job = self._paired_fit(pairing, best, plan.new_lamp)
+        job = self._paired_fit(pairing, self._fitted_on(pairing, plan), plan.new_lamp)
         if pairing.textures is not None:
             job.resume_from(pairing.textures)
         self._run.train(f"{name}, textures", job, self._steps(plan.fit_steps))
@@ -185,6 +184,9 @@ class SelfPairing:
         if new_lamp or pairing.lamp is None:
             pairing.lamp = find_lamp(rig, photos, states)
         return PairedFit(rig, photos, states, pairing.lamp, self._run.seed)
+
+    def _fitted_on(self, pairing: Pairing, plan: Round) -> np.ndarray:
+        return self._best(pairing, max(1, round(plan.keep * len(self._photos))))
 
     def _best(self, pairing: Pairing, count: int) -> np.ndarray:
         return np.sort(pairing.fits.unexplained.argsort(kind="stable")[:count])
@@ -253,7 +255,7 @@ class SelfPairing:
     def _gains(self, old: Pairing, new: Pairing) -> np.ndarray:
         """(N, K) in some photos: the share of each object's cost that `new` saves, painted anew."""
         objectives, gains = [], []
-        best = self._best(old, max(1, round(_TRIAL.keep * len(self._photos))))
+        best = self._fitted_on(old, _TRIAL)
         for each in (old, new):
             job = self._paired_fit(each, best[spread(len(best), _TRIAL_PHOTOS)])
             Run().train("trying a shape", job, self._steps(_TRIAL.fit_steps))
